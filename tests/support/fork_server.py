@@ -5,7 +5,6 @@ Reads one JSON request a line, forks a process for each rank, and answers with t
 """
 
 import contextlib
-import datetime
 import functools
 import gc
 import json
@@ -23,14 +22,28 @@ import torch._dynamo  # every optimizer imports it
 import torch.distributed as dist
 import torch.multiprocessing
 
+KEPT_GROUPS = []
+
+
+def keeping_the_group(init_process_group):
+    """A gloo group must outlive the script, because freeing it can deadlock.
+
+    When a `DistributedDataParallel` is its last owner, the group joins its threads with the GIL held,
+    and one of them may be waiting for the GIL. Every process here ends in `os._exit`, which frees nothing.
+    """
+
+    def init(*arguments, **options):
+        init_process_group(*arguments, **options)
+        KEPT_GROUPS.append(dist.group.WORLD)
+
+    return init
+
 
 def become_rank(rank, ranks, folder):
     """Set up what torchrun would. The ranks meet in a file, so no port is needed."""
     os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(ranks))
     meeting = {"init_method": f"file://{folder}/store", "rank": rank, "world_size": ranks}
-    # A rank that waits alone does not always notice that its peer has left. Then this makes it raise.
-    patience = datetime.timedelta(seconds=30)
-    dist.init_process_group = functools.partial(dist.init_process_group, timeout=patience, **meeting)
+    dist.init_process_group = functools.partial(dist.init_process_group, **meeting)
 
 
 def run(request, rank):
@@ -97,6 +110,7 @@ def serve():
     sys.dont_write_bytecode = True
     torch.set_num_threads(1)  # a thread pool would not survive the fork
     torch.multiprocessing.spawn = spawn_by_forking
+    dist.init_process_group = keeping_the_group(dist.init_process_group)
     os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
     gc.freeze()  # collecting would copy every page of torch into each child
     for line in sys.stdin:
