@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from torchlint.config import LEVELS
 from torchlint.engine.baseline import known_indexes
+from torchlint.engine.garbage import keep_out_of_sweeps
 from torchlint.engine.imported import ImportedFindings
 from torchlint.engine.jobs import Fingerprint, Job, Outcome, crash, file_diagnostic, no_dependencies, position
 from torchlint.engine.noqa import Directive, Suppressions, is_our_code, skips_file
@@ -72,6 +73,7 @@ class Checker:
             cell, line = document.locate(error.line) if document else (None, error.line)
             return unreadable(job, error.cause, line, error.column + 1, cell)
 
+        keep_out_of_sweeps()
         checked = Checked(job, document, source)
         suppressions = Suppressions(source)
         directives = list(suppressions.naming_our_codes()) if UNUSED_SUPPRESSION in job.codes else []

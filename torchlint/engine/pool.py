@@ -19,9 +19,10 @@ from multiprocessing.connection import Connection, wait
 from typing import Any
 
 from torchlint.engine.check import Checker
+from torchlint.engine.garbage import claim_process
 from torchlint.engine.jobs import Job, Outcome, file_diagnostic
 from torchlint.engine.registry import INTERNAL_ERROR
-from torchlint.engine.runtime import lazy_gc, with_deep_stack
+from torchlint.engine.runtime import with_deep_stack
 from torchlint.engine.worker import work_on_file
 
 
@@ -99,6 +100,7 @@ def _serve(connection: Connection, inherited: Sequence[Connection]) -> None:
         while True:
             connection.send(work_on_file(checker, connection.recv()))
 
-    with suppress(EOFError, OSError), lazy_gc():
+    claim_process()
+    with suppress(EOFError, OSError):
         with_deep_stack(serve)
     os._exit(0)

@@ -11,8 +11,8 @@ from torchlint.engine.baseline import Baseline, read_baseline
 from torchlint.engine.configuration import Configuration
 from torchlint.engine.discovery import Target
 from torchlint.engine.files import replace_file
+from torchlint.engine.garbage import lazy_gc
 from torchlint.engine.jobs import Action, Job, Outcome, job_for, position
-from torchlint.engine.runtime import lazy_gc
 from torchlint.model.diagnostics import Diagnostic
 
 if TYPE_CHECKING:

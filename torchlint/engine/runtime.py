@@ -1,26 +1,24 @@
-"""The interpreter settings that the analysis needs: a deep stack and a lazy garbage collector."""
+"""The deep stack that the analysis runs on."""
 
 from __future__ import annotations
 
-import gc
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
+from torchlint.engine.garbage import lazy_gc, sweep
+
 T = TypeVar("T")
 
 _STACK_BYTES = 255 * 2**20  # just under what Windows allows; pages that are never touched cost nothing
 _RECURSION_LIMIT = 40_000
-_GC_THRESHOLDS = (1_000_000, 10, 10)
-_YOUNG_OBJECTS = 30_000
-_GROWTH_BLOCKS = 1_600_000
+_ROOMY_FRAME_SLOTS = 2**17
 
 # The recursion limit belongs to the whole process, so callers on several threads take turns.
 _turn = threading.Lock()
 _local = threading.local()
-_blocks_in_use = _GROWTH_BLOCKS
 
 
 def with_deep_stack(work: Callable[[], T]) -> T:
@@ -35,7 +33,7 @@ def with_deep_stack(work: Callable[[], T]) -> T:
         _local.is_deep = True
         try:
             with _turn, _raised_recursion_limit(), lazy_gc():
-                results.append(_then_sweep(work))
+                results.append(_in_roomy_frame(work))
         except BaseException as error:
             errors.append(error)
         done.set()
@@ -53,30 +51,20 @@ def with_deep_stack(work: Callable[[], T]) -> T:
     return results[0]
 
 
-@contextmanager
-def lazy_gc() -> Iterator[None]:
-    """Trees and traces live until their file is done, so frequent collections would find nothing."""
-    previous = gc.get_threshold()
-    gc.set_threshold(*_GC_THRESHOLDS)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*previous)
-
-
 def _then_sweep(work: Callable[[], T]) -> T:
-    """Between files a trace is all garbage and still young, so one cheap collection frees it.
-
-    What survives is mostly parsed imports, which are looked at again only once memory has grown.
-    """
-    global _blocks_in_use
     result = work()
-    if gc.get_count()[0] > _YOUNG_OBJECTS:
-        gc.collect(0)
-        if sys.getallocatedblocks() > _blocks_in_use + _GROWTH_BLOCKS:
-            gc.collect()
-            _blocks_in_use = sys.getallocatedblocks()
+    sweep()
     return result
+
+
+def _in_roomy_frame(work: Callable[[], T]) -> T:
+    """Since 3.11 Python keeps frames in chunks of 16 KB, and maps and unmaps one whenever a call crosses
+    into it, which a recursive walk does all the time. A frame just over 1 MB gets a chunk of 2 MB.
+    """
+    return _then_sweep(work)
+
+
+_in_roomy_frame.__code__ = _in_roomy_frame.__code__.replace(co_stacksize=_ROOMY_FRAME_SLOTS)
 
 
 @contextmanager

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import sys
 from collections.abc import Sequence
+
+from torchlint.engine import garbage
 
 _FAILURE, _INTERRUPTED = 2, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
-        return _main(sys.argv[1:] if argv is None else argv)
+        if argv is not None:
+            return _main(argv)
+        garbage.claim_process()
+        with garbage.lazy_gc():
+            return _main(sys.argv[1:])
     except KeyboardInterrupt:
         print("torchlint: interrupted", file=sys.stderr)
         return _INTERRUPTED
     finally:
-        if argv is None:
-            gc.freeze()  # the process is about to end, so collecting the trees would be wasted
+        garbage.keep_out_of_sweeps()  # the process is about to end, so collecting would be wasted
 
 
 def _main(argv: Sequence[str]) -> int:

@@ -14,6 +14,7 @@ from flake8.style_guide import Decision, DecisionEngine  # type: ignore[import-u
 from torchlint.config import ConfigError
 from torchlint.engine.configuration import Configuration
 from torchlint.engine.discovery import is_excluded
+from torchlint.engine.garbage import claim_process
 from torchlint.engine.jobs import Job, Outcome, crash
 from torchlint.engine.registry import INTERNAL_ERROR, UNREADABLE, all_rules, find_rule
 from torchlint.engine.run import Run
@@ -33,6 +34,7 @@ class Session:
         decisions = DecisionEngine(options)
         self._shown = {code for code in all_rules() if decisions.decision_for(code) is Decision.Selected}
         if self._shown:
+            claim_process()
             # `--select TL101` must not turn a file that could not be checked into a clean one.
             failures = [code for code in (UNREADABLE, INTERNAL_ERROR) if code not in decisions.ignored]
             options.extend_select = [*(options.extend_select or ()), *(set(failures) - self._shown)]
