@@ -79,7 +79,8 @@ class Checker:
         directives = list(suppressions.naming_our_codes()) if UNUSED_SUPPRESSION in job.codes else []
         # Whether a `noqa` hides something does not depend on the selection, so its rules run too.
         named = tuple(code for directive in directives for code in directive.codes)
-        codes = [code for code in all_rules() if code in job.codes or code.startswith(named)]
+        selected = set(job.codes)
+        codes = [code for code in all_rules() if code in selected or code.startswith(named)]
         reports = self._run_rules(checked, [code for code in codes if code not in ENGINE_LEVELS])
         if not checked.crashes:
             reports += list(_unused(directives, reports, suppressions))
@@ -118,8 +119,9 @@ class Checker:
         for code in codes:
             try:
                 rule = all_rules()[code].load()
-                found = self._imported.new_here(code, rule.check(trace), job, codes, checked.dependencies)
-                reports += merge(rule, found, source)
+                if found := list(rule.check(trace)):
+                    new = self._imported.new_here(code, found, job, codes, checked.dependencies)
+                    reports += merge(rule, new, source)
             except Exception as error:
                 checked.crashes.append(crash(job, f"rule {code}", error))
         return reports

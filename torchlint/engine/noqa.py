@@ -12,13 +12,14 @@ from typing import NamedTuple
 
 from torchlint.syntax.source import Replacement, Source, Span
 
+_MARK = re.compile("# (?i:flake8)")  # it starts with a plain character, so the search is quick
 _INLINE = re.compile(r"# noqa(?::\s?(?P<codes>(?:[A-Z]+[0-9]+[,\s]*)+))?", re.IGNORECASE)
 _WHOLE_FILE = re.compile(r"^[^\S\n]*# flake8[:=][^\S\n]*noqa", re.IGNORECASE | re.MULTILINE)
 _CODE = re.compile(r"[^,\s]+")
 
 
 def skips_file(text: str) -> bool:
-    return _WHOLE_FILE.search(text) is not None
+    return _MARK.search(text) is not None and _WHOLE_FILE.search(text) is not None
 
 
 class Directive(NamedTuple):

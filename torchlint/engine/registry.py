@@ -43,8 +43,13 @@ class RuleInfo:
             return file.read()
 
     def load(self) -> Rule:
-        check: Rule = importlib.import_module(f"{_PACKAGE}.{os.path.basename(self.stem)}").check
-        return check
+        return _load(self.stem)
+
+
+@cache
+def _load(stem: str) -> Rule:
+    check: Rule = importlib.import_module(f"{_PACKAGE}.{os.path.basename(stem)}").check
+    return check
 
 
 def rule_directories() -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING
 
-from torchlint.interp import attributes, containers, expressions, items, loops, names, operators
+from torchlint.interp import attributes, containers, expressions, inspection, items, loops, names, operators
 from torchlint.model.events import Stored
 from torchlint.model.guards import FALSE
 from torchlint.model.values import NONE, Choice, Const, Object, Sequence, Value
@@ -23,6 +23,7 @@ def run_assign(m: Machine, node: ast.Assign) -> None:
             assign(m, target, value)
 
 
+@inspection.kept_with_node
 def _updates_itself(node: ast.Assign) -> bool:
     return isinstance(node.value, ast.BinOp) and ast.unparse(node.value.left) == ast.unparse(node.targets[0])
 
@@ -124,12 +125,15 @@ def assign(m: Machine, target: ast.expr, value: Value) -> None:
         holder = expressions.evaluate(m, target.value)
         items.write(m, holder, expressions.evaluate(m, target.slice), value, target)
     elif isinstance(target, ast.Tuple | ast.List):
-        options = m.options(value)
-        unpacked = [(guard, _unpack(m, option, target)) for guard, option in options]
-        for position, element in enumerate(target.elts):
-            assign(m, element, m.merge([(guard, parts[position]) for guard, parts in unpacked]))
+        _assign_parts(m, target, value)
     elif isinstance(target, ast.Starred):
         assign(m, target.value, value)
+
+
+def _assign_parts(m: Machine, target: ast.Tuple | ast.List, value: Value) -> None:
+    unpacked = [(guard, _unpack(m, option, target)) for guard, option in m.options(value)]
+    for position, element in enumerate(target.elts):
+        assign(m, element, m.merge([(guard, parts[position]) for guard, parts in unpacked]))
 
 
 def _unpack(m: Machine, value: Value, target: ast.Tuple | ast.List) -> list[Value]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Hashable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from torchlint.interp import calls, names
@@ -31,7 +32,7 @@ class Super(Object):
 
 def read(m: Machine, holder: Value, name: str, node: ast.AST) -> Value:
     if isinstance(holder, Choice):
-        return m.fork(without_none(m, holder), lambda option: read(m, option, name, node))
+        return m.fork(without_none(m, holder), partial(read, m, name=name, node=node))
     if not isinstance(holder, Object):
         return Object(node)
     found = stored(m, holder, name, node)
@@ -107,7 +108,7 @@ def part(holder: Object, key: Hashable, node: ast.AST) -> Object:
 
 def write(m: Machine, holder: Value, name: str, value: Value, node: ast.AST) -> None:
     if isinstance(holder, Choice):
-        m.each(without_none(m, holder), lambda option: write(m, option, name, value, node))
+        m.each(without_none(m, holder), partial(write, m, name=name, value=value, node=node))
         return
     if not isinstance(holder, Object):
         return

@@ -36,6 +36,7 @@ from torchlint.model.values import (
     Object,
     Scope,
     Sequence,
+    Unit,
     Value,
 )
 
@@ -87,17 +88,18 @@ def evaluate_call(m: Machine, node: ast.Call) -> Value:
 
 def _arguments(m: Machine, node: ast.Call) -> Call:
     frame = m.frame
-    call = Call(Site(frame.source, node, frame.site), [], {})
+    args: list[Value] = []
+    call = Call(Site(frame.source, node, frame.site), args, {})
     for argument in node.args:
         if type(argument) is not ast.Starred:
-            call.args.append(expressions.evaluate(m, argument))
+            args.append(expressions.evaluate(m, argument))
             continue
         spread = loops.collect(m, expressions.evaluate(m, argument.value), argument)
         known = spread.plain()
         if known is None:
             call.open_args = True
-            call.spread = (len(call.args), spread)
-        call.args += [spread] if known is None else known
+            call.spread = (len(args), spread)
+        args += [spread] if known is None else known
     for keyword in node.keywords:
         value = expressions.evaluate(m, keyword.value)
         if keyword.arg is not None:
@@ -130,9 +132,7 @@ def call_with(m: Machine, callee: Value, args: list[Value], node: ast.AST) -> Va
 
 def invoke(m: Machine, callee: Value, call: Call) -> Value:
     if isinstance(callee, Choice):
-        return m.fork(
-            attributes.without_none(m, callee), lambda option: invoke(m, option, call.with_args(call.args))
-        )
+        return _invoke_each(m, callee, call)
     call.callee = callee
     if isinstance(callee, Function):
         return _call_function(m, callee, call)
@@ -161,18 +161,26 @@ def invoke(m: Machine, callee: Value, call: Call) -> Value:
     return m.library.call_object(callee, call) or unseen(m, call, None)
 
 
+def _invoke_each(m: Machine, callee: Choice, call: Call) -> Value:
+    present = attributes.without_none(m, callee)
+    return m.fork(present, lambda option: invoke(m, option, call.with_args(call.args)))
+
+
+def _call_method_of_each(m: Machine, receiver: Choice, name: str, call: Call) -> Value:
+    present = attributes.without_none(m, receiver)
+    together = m.library.call_on_choice(present, name, call) if isinstance(present, Choice) else None
+    return together or m.fork(present, lambda option: call_method(m, option, name, call.with_args(call.args)))
+
+
 def call_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
     call.name = name
     if isinstance(receiver, Choice):
-        present = attributes.without_none(m, receiver)
-        together = m.library.call_on_choice(present, name, call) if isinstance(present, Choice) else None
-        return together or m.fork(
-            present, lambda option: call_method(m, option, name, call.with_args(call.args))
-        )
-    if isinstance(receiver, Const | Sequence | Mapping) or getattr(receiver, "builtin", "") == "str":
-        return containers.call_method(m, receiver, name, call)
+        return _call_method_of_each(m, receiver, name, call)
     if not isinstance(receiver, Object):
-        return unseen(m, call, None)
+        is_constant = isinstance(receiver, Const)
+        return containers.call_method(m, receiver, name, call) if is_constant else unseen(m, call, None)
+    if type(receiver) is Sequence or type(receiver) is Mapping or receiver.builtin == "str":
+        return containers.call_method(m, receiver, name, call)
     found = attributes.stored(m, receiver, name, call.node)
     if found is not None:
         return invoke(m, found, call)
@@ -181,7 +189,7 @@ def call_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
         if not isinstance(instance, Object):
             return unseen(m, call, None)
         return _call_unseen_method(m, instance, name, call, None)
-    if (isinstance(receiver, External) and receiver.role is None) or hasattr(receiver, "stars"):
+    if (isinstance(receiver, External) and receiver.role is None) or type(receiver) is Unit:
         return invoke(m, attributes.read(m, receiver, name, call.node), call)
     return _call_unseen_method(m, receiver, name, call, receiver.parts.get(name) if receiver.parts else None)
 
@@ -215,12 +223,15 @@ def can_inline(m: Machine, function: Function) -> bool:
         return False
     if m.exhausted and (function.scope.unit is not m.unit or function.definition in m.visited):
         return False
-    runs, cost = m.costs.get((m.run, function.definition), (0, 0))
-    if function.name == "forward" and runs >= budgets.FORWARD_RUNS and cost > budgets.FORWARD_STEPS:
-        return False
+    definition = function.definition
+    if function.name == "forward":
+        runs, cost = m.costs.get((m.run, definition), (0, 0))
+        if runs >= budgets.FORWARD_RUNS and cost > budgets.FORWARD_STEPS:
+            return False
     active = 0
     while frame is not None:
-        active += frame.function is not None and frame.function.definition is function.definition
+        if frame.function is not None and frame.function.definition is definition:
+            active += 1
         frame = frame.caller
     # One level of recursion covers nested blocks of one class, and helpers such as `detach_all(state)`.
     return active < 2
@@ -252,13 +263,17 @@ def run_body(
 ) -> Value:
     node, home = function.definition, function.scope
     assert home.unit.source is not None
-    caller, start, spent = m.frame, m.path, m.spent
+    caller, start = m.frame, m.path
+    spent = m.spent if function.name == "forward" else None
     frame = m.frame = machine.Frame(home.unit.source, home, None if entry else call.site, caller)
     frame.function, frame.on_yield = function, on_yield
     frame.receiver = call.args[0] if call.args else None
     if not m.run.hypothetical:
         m.visited.add(node)
-    exits = [leave for d in decorators_of(m, function) if (leave := m.library.enter(d, node)) is not None]
+    exits = []
+    for decorator in decorators_of(m, function):
+        if (leave := m.library.enter(decorator, node)) is not None:
+            exits.append(leave)
     scope = Scope(home, home.unit, start, m.epoch)
     parameters.bind(m, function, call, scope)
     frame.scope = scope
@@ -272,13 +287,14 @@ def run_body(
             frame.returns.append((m.path, NONE))
     after = FALSE
     for path, _ in frame.returns:
-        after |= path
+        after = path if after is FALSE else after | path
     m.path = start
-    for leave in reversed(exits):
-        leave()
+    while exits:
+        exits.pop()()
     m.frame = caller
-    runs, cost = m.costs.get((m.run, node), (0, 0))
-    m.costs[m.run, node] = (runs + 1, cost + m.spent - spent)
+    if spent is not None:
+        runs, cost = m.costs.get((m.run, node), (0, 0))
+        m.costs[m.run, node] = (runs + 1, cost + m.spent - spent)
     if not frame.returns:
         # It raised on every path. Our picture of its arguments is more likely wrong than the program.
         return unseen(m, call, None) if not entry else NONE

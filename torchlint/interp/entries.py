@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 import re
-from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 
 from torchlint.interp import (
     budgets,
@@ -22,8 +22,9 @@ from torchlint.model.events import Run
 from torchlint.model.guards import TRUE, Kind
 from torchlint.model.values import Call, Class, Const, Function, Mapping, Object, Sequence, Value
 
-_TRAINING = re.compile(r"backward\(|\.step\(|zero_grad|optim\.[A-Z]|torch\.load\(|volatile|\.eval\(\)")
-_WRITING = re.compile(r"^\s+\w+(\[.*\])? ?[-+*/]= ?(?!\d+$|\[)", re.MULTILINE)
+_TRAINING_WORDS = ("backward(", ".step(", "zero_grad", "torch.load(", "volatile", ".eval()")
+_OPTIMIZER = re.compile(r"optim\.[A-Z]")
+_WRITING = re.compile(r"\n[^\S\n]+\w+(\[.*\])? ?[-+*/]= ?(?!\d+$|\[)", re.MULTILINE)
 
 
 def run_file(m: Machine) -> None:
@@ -53,13 +54,18 @@ class _Entries:
     def __init__(self, m: Machine) -> None:
         self.m = m
         source = m.source
-        self.trains = _TRAINING.search(source.text) is not None
-        self.writes = _WRITING.search(source.text) is not None
+        self.trains = any(word in source.text for word in _TRAINING_WORDS) or bool(
+            _OPTIMIZER.search(source.text)
+        )
         base, per_line = budgets.ENTRY_POOL_IF_TRAINING if self.trains else budgets.ENTRY_POOL
         self.pool = m.spent + base + int(per_line * len(source.lines))
         self.done: set[ast.AST] = set()
-        self.mentions = Counter(node.id for node in source.nodes(ast.Name))
-        self.mentions.update(node.attr for node in source.nodes(ast.Attribute))
+        self.mentioned = source.identifiers
+
+    @cached_property
+    def writes(self) -> bool:
+        source = self.m.source
+        return bool(source.nodes(ast.AugAssign)) and _WRITING.search(source.text) is not None
 
     def run_all(self) -> None:
         """Callers go first, so that helpers get real arguments. They tend to come later in a file."""
@@ -77,7 +83,7 @@ class _Entries:
 
     def _turn(self, item: Object) -> tuple[bool, bool]:
         # In a file of models the functions are factories, which would spend the budget on building alone.
-        return not self.trains and isinstance(item, Function), self.mentions[item.hint] > 0
+        return not self.trains and isinstance(item, Function), item.hint in self.mentioned
 
     def _run_class(self, cls: Class) -> None:
         m = self.m
@@ -114,7 +120,7 @@ class _Entries:
         own.sort(
             key=lambda method: (
                 method.name != "forward",
-                self.mentions[method.name] > 0,
+                method.name in self.mentioned,
                 method.name[0] == "_",
             )
         )

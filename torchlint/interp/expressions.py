@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from ast import Attribute, Constant, Name
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -24,29 +25,37 @@ from torchlint.model.values import NONE, Choice, Const, Function, Mapping, Objec
 if TYPE_CHECKING:
     from torchlint.interp.machine import Machine
 
-_HANDLERS: dict[type, Callable[[Machine, Any], Value]] = {}
+
+class _Handlers(dict[type, Callable[["Machine", Any], Value]]):
+    """Filled on first use, since the modules of the interpreter import each other."""
+
+    def __missing__(self, kind: type) -> Callable[[Machine, Any], Value]:
+        self[kind] = handler = _handlers().get(kind, _unknown)
+        return handler
+
+
+_HANDLERS = _Handlers()
 _KINDS = {ast.List: "list", ast.Tuple: "tuple", ast.Set: "set"}
 
 
 def evaluate(m: Machine, node: ast.expr) -> Value:
     value: Value
-    if type(node) is ast.Name:
-        entry = m.frame.scope.names.get(node.id)
-        if entry is not None and entry[0] is TRUE and type(entry[1]) is not names.Lazy:
-            value = entry[1]
-        else:
+    frame = m.frame
+    if type(node) is Name:
+        entry = frame.scope.names.get(node.id)
+        if entry is None or entry[0] is not TRUE or type(value := entry[1]) is names.Lazy:
             value = names.load(m, node.id, node)
-    elif type(node) is ast.Constant:
+    elif type(node) is Constant:
         value = Const(node.value)
+    elif type(node) is Attribute:
+        value = attributes.read(m, evaluate(m, node.value), node.attr, node)
     else:
-        if not _HANDLERS:
-            _HANDLERS.update(_handlers())
-        value = _HANDLERS.get(type(node), _unknown)(m, node)
+        value = _HANDLERS[type(node)](m, node)
     if type(value) is Choice and m.path is not TRUE:
         fitting = m.options(value)
         if 0 < len(fitting) < len(value.options):
             value = fitting[0][1] if len(fitting) == 1 else Choice(fitting)
-    if m.frame.source is m.source:
+    if frame.source is m.source:
         m.seen[node].append(value)
     return value
 
@@ -73,10 +82,6 @@ def _unknown(m: Machine, node: ast.expr) -> Value:
     return Object(node)
 
 
-def _attribute(m: Machine, node: ast.Attribute) -> Value:
-    return attributes.read(m, evaluate(m, node.value), node.attr, node)
-
-
 def _subscript(m: Machine, node: ast.Subscript) -> Value:
     return items.read(m, evaluate(m, node.value), evaluate(m, node.slice), node)
 
@@ -84,9 +89,8 @@ def _subscript(m: Machine, node: ast.Subscript) -> Value:
 def _slice(m: Machine, node: ast.Slice) -> Value:
     value = Object(node)
     value.operator = "slice"
-    value.operands = tuple(
-        evaluate(m, part) if part else NONE for part in (node.lower, node.upper, node.step)
-    )
+    parts = node.lower, node.upper, node.step
+    value.operands = tuple([evaluate(m, part) if part else NONE for part in parts])
     return value
 
 
@@ -105,8 +109,8 @@ def _compare(m: Machine, node: ast.Compare) -> Value:
     left = first = evaluate(m, node.left)
     holds = TRUE
     outer, m.consulted_version = m.consulted_version, False
-    for operator, operand in zip(node.ops, node.comparators, strict=True):
-        name, right = type(operator).__name__, evaluate(m, operand)
+    for position, operand in enumerate(node.comparators):
+        name, right = type(node.ops[position]).__name__, evaluate(m, operand)
         if name not in ("Is", "IsNot", "In", "NotIn"):
             result = m.library.operate(name, [left, right], node)
             if result is not None:
@@ -229,7 +233,6 @@ def _dict_comprehension(m: Machine, node: ast.DictComp) -> Value:
 
 def _handlers() -> dict[type, Callable[[Machine, Any], Value]]:
     return {
-        ast.Attribute: _attribute,
         ast.Call: calls.evaluate_call,
         ast.Subscript: _subscript,
         ast.Slice: _slice,

@@ -9,24 +9,24 @@ from typing import TypeVar, cast
 
 from torchlint.syntax.source import Source
 
-NodeT = TypeVar("NodeT", bound=ast.AST)
-T = TypeVar("T")
+FunctionT = TypeVar("FunctionT", bound=Callable[..., object])
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 
 
-def _kept(compute: Callable[[NodeT, Source], T]) -> Callable[[NodeT, Source], T]:
+def kept_with_node(compute: FunctionT) -> FunctionT:
+    """For a function whose first argument is the node, and whose others follow from it."""
     key = f"_torchlint_{compute.__name__}"
 
     @wraps(compute)
-    def cached(node: NodeT, source: Source) -> T:
+    def cached(node: ast.AST, *others: object) -> object:
         facts = node.__dict__
         if key not in facts:
-            facts[key] = compute(node, source)
-        return cast(T, facts[key])
+            facts[key] = compute(node, *others)
+        return facts[key]
 
-    return cached
+    return cast(FunctionT, cached)
 
 
 def statements_in(block: list[ast.stmt]) -> Iterator[ast.stmt]:
@@ -61,14 +61,14 @@ def targets_of(statement: ast.AST) -> Iterator[ast.expr]:
             yield target
 
 
-@_kept
+@kept_with_node
 def text_of(node: ast.AST, source: Source) -> str:
     """The whole lines that hold a node."""
     placed = cast(ast.stmt, node)
     return "\n".join(source.lines[placed.lineno - 1 : placed.end_lineno])
 
 
-@_kept
+@kept_with_node
 def is_generator(node: ast.AST, source: Source) -> bool:
     if "yield" not in text_of(node, source):
         return False
@@ -82,7 +82,7 @@ def is_generator(node: ast.AST, source: Source) -> bool:
     return False
 
 
-@_kept
+@kept_with_node
 def free_names(node: ast.AST, source: Source) -> tuple[str, ...]:
     """The variables that a function uses without binding them."""
     used: dict[str, None] = {}
@@ -99,7 +99,7 @@ def free_names(node: ast.AST, source: Source) -> tuple[str, ...]:
     return tuple(name for name in used if name not in bound or name in shared)
 
 
-@_kept
+@kept_with_node
 def attributes_set(node: ast.AST, source: Source) -> tuple[str, ...]:
     """The attributes that a method assigns on its first parameter."""
     if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) or not node.args.args:
@@ -115,7 +115,7 @@ def attributes_set(node: ast.AST, source: Source) -> tuple[str, ...]:
     )
 
 
-@_kept
+@kept_with_node
 def rebound_globals(node: ast.Module, source: Source) -> frozenset[str]:
     """The names that some function declares `global`."""
     if "global " not in source.text:
@@ -126,7 +126,7 @@ def rebound_globals(node: ast.Module, source: Source) -> frozenset[str]:
     )
 
 
-@_kept
+@kept_with_node
 def binders(node: ast.Module, source: Source) -> dict[str, list[ast.stmt]]:
     """The top-level statements that bind each global name, or `*`, when the module is imported."""
     found: dict[str, list[ast.stmt]] = {}
@@ -146,14 +146,14 @@ def binders(node: ast.Module, source: Source) -> dict[str, list[ast.stmt]]:
     return found
 
 
-@_kept
+@kept_with_node
 def indexes_with_target(node: ast.AST, source: Source) -> bool:
     """Whether a loop uses its variable as a subscript, as in `layers[i]`."""
     target = getattr(node, "target", None)
     return isinstance(target, ast.Name) and f"[{target.id}" in text_of(node, source)
 
 
-@_kept
+@kept_with_node
 def is_abstract(node: ast.AST, source: Source) -> bool:
     """Whether a function only stands in for one that a subclass supplies."""
     if not isinstance(node, ast.FunctionDef):

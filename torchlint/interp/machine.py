@@ -78,9 +78,8 @@ def _is_number(value: Value) -> bool:
     return getattr(value, "builtin", "") == "number"
 
 
-def _is_computed_size(option: tuple[Guard, Value]) -> bool:
+def _is_computed_size(value: Value) -> bool:
     """Constructors are full of arithmetic on sizes, whose alternatives decide nothing that matters."""
-    value = option[1]
     return type(value) is Object and value.operator in _ARITHMETIC and value.builtin != "str"
 
 
@@ -119,7 +118,7 @@ class Machine:
         self.steps = 0
         self.step_limit = budgets.MAIN_STEPS
         self.costs: dict[tuple[Run, ast.AST], tuple[int, int]] = {}
-        """How often each function ran, and how many steps that took."""
+        """How often each `forward` ran, and how many steps that took."""
         self.epoch = 0
         self.journal: list[tuple[dict[Any, Any] | object, Any, Any]] = []
 
@@ -129,7 +128,7 @@ class Machine:
 
     def emit(self, event: EventT, where: ast.AST | Site) -> EventT:
         frame = self.frame
-        event.site = where if isinstance(where, Site) else Site(frame.source, where, frame.site)
+        event.site = where if type(where) is Site else Site(frame.source, where, frame.site)
         event.guard = self.path
         event.index = len(self.events)
         event.run = self.run
@@ -148,7 +147,7 @@ class Machine:
     def layered(self, older: Entry | None, value: Any, forgotten: Callable[[], Any]) -> Entry:
         """`older` with one more write, on the current path."""
         path = self.path
-        while older is not None and (older[0] & path) is older[0]:
+        while older is not None and older[0].implies(path):
             older = older[2]
         depth, rest = 0, older
         while rest is not None:
@@ -192,6 +191,8 @@ class Machine:
         if not isinstance(value, Choice):
             return ((TRUE, value),)
         path = self.path
+        if path is TRUE:
+            return [option for option in value.options if option[0] is not FALSE]
         return [option for option in value.options if (option[0] & path) is not FALSE]
 
     def merge(self, options: Options[Value]) -> Value:
@@ -201,20 +202,19 @@ class Machine:
         merged: dict[object, tuple[Guard, Value]] = {}
         for guard, value in options:
             for inner_guard, inner in value.options if isinstance(value, Choice) else ((TRUE, value),):
-                both = guard & inner_guard
+                both = guard if inner_guard is TRUE else guard & inner_guard
                 if both is not FALSE and (both & path) is not FALSE:
                     key: object = (type(inner.value), inner.value) if isinstance(inner, Const) else inner
                     merged[key] = (merged[key][0] | both if key in merged else both, inner)
         flat = list(merged.values())
         if len(flat) == 1:
             return flat[0][1]
-        if any(map(_is_computed_size, flat)) and all(_is_plain(value) for _, value in flat):
-            return self.blur([value for _, value in flat])
-        if 0 < len(flat) <= budgets.PLAIN_CHOICE_WIDTH:
-            return Choice(flat)
-        if 0 < len(flat) <= budgets.CHOICE_WIDTH and not all(_is_plain(value) for _, value in flat):
-            return Choice(flat)
-        return self.blur([value for _, value in flat])
+        values = [value for _, value in flat]
+        if all(map(_is_plain, values)):
+            fits = 0 < len(flat) <= budgets.PLAIN_CHOICE_WIDTH and not any(map(_is_computed_size, values))
+        else:
+            fits = len(flat) <= budgets.CHOICE_WIDTH
+        return Choice(flat) if fits else self.blur(values)
 
     def blur(self, values: list[Value]) -> Object:
         """One unknown value in place of several known ones."""
@@ -276,7 +276,7 @@ class Machine:
 
     @property
     def exhausted(self) -> bool:
-        return self.spent > self.step_limit
+        return self.steps + self.space.work // budgets.GUARD_WORK_PER_STEP > self.step_limit
 
     @property
     def spent(self) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING
 
-from torchlint.interp import containers, escapes, expressions
+from torchlint.interp import containers, escapes, expressions, inspection
 from torchlint.model.guards import TRUE
 from torchlint.model.values import Call, Function, Object, Scope, Value
 
@@ -15,7 +15,11 @@ if TYPE_CHECKING:
 
 def declared(function: Function) -> list[tuple[ast.arg, ast.expr | None]]:
     """The named parameters with their defaults, positional ones first."""
-    spec = function.definition.args
+    return _declared(function.definition.args)
+
+
+@inspection.kept_with_node
+def _declared(spec: ast.arguments) -> list[tuple[ast.arg, ast.expr | None]]:
     positional = [*spec.posonlyargs, *spec.args]
     defaults = [None] * (len(positional) - len(spec.defaults)) + list(spec.defaults)
     return [*zip(positional, defaults, strict=True), *zip(spec.kwonlyargs, spec.kw_defaults, strict=True)]
@@ -27,7 +31,7 @@ def bind(m: Machine, function: Function, call: Call, scope: Scope) -> None:
     count = len(spec.posonlyargs) + len(spec.args)
     args = call.args[: call.spread[0]] if call.spread else call.args
     keywords = dict(call.keywords)
-    for position, (parameter, default) in enumerate(declared(function)):
+    for position, (parameter, default) in enumerate(_declared(spec)):
         name = parameter.arg
         value: Value
         if position < count and position < len(args):

@@ -1,12 +1,13 @@
 """What each operation saves for the backward pass, and whether its result shares memory."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from torchlint.knowledge.tables import read_rows
 from torchlint.knowledge.versions import TorchVersion
 
 Saves = tuple[tuple[str, tuple[str, ...]], ...]
+_NAMES_REMEMBERED = 4096
 
 
 class OperationSpec(NamedTuple):
@@ -42,8 +43,15 @@ def _table() -> dict[tuple[str, str], OperationSpec]:
     return table
 
 
+@lru_cache(maxsize=_NAMES_REMEMBERED)
 def operation(name: str, variant: str = "-") -> OperationSpec | None:
     return _table().get((name, variant))
+
+
+@lru_cache(maxsize=_NAMES_REMEMBERED)
+def named_spec(name: str) -> OperationSpec:
+    """For an operation of which only the name is known."""
+    return OperationSpec(name)
 
 
 def saves_on(spec: OperationSpec, target: TorchVersion) -> Saves:
@@ -68,6 +76,7 @@ INPLACE_POSITIONS = {
 """The same for the functions, which take the input first, and for dropout `training` too."""
 
 
+@cache
 def layer_operation(layer: str, variant: str = "-") -> OperationSpec | None:
     function = LAYER_CALLS[layer].function if layer in LAYER_CALLS else ""
     return (

@@ -89,20 +89,21 @@ class Event:
         return list(self.iteration.nest()) if self.iteration else []
 
 
-@dataclass(eq=False, repr=False)
 class Stored(Event):
     """A value was bound or put in a container. Other files record names only in loops."""
 
-    value: Value
-    holder: Object | None
-    """None for a variable."""
-    key: Hashable
-    """A variable's or attribute's name; None for an item."""
+    def __init__(self, value: Value, holder: Object | None, key: Hashable) -> None:
+        self.value = value
+        self.holder = holder
+        """None for a variable."""
+        self.key = key
+        """A variable's or attribute's name; None for an item."""
+        self._contents = contents(value) if key is None else None
 
-    def __post_init__(self) -> None:
-        is_container = self.key is None and type(self.value) is not Object
-        self.held: Options[Value] = list(contents(self.value)) if is_container else ((TRUE, self.value),)
+    @property
+    def held(self) -> Options[Value]:
         """For an item: the value with its lists and dicts opened up, as they were then."""
+        return ((TRUE, self.value),) if self._contents is None else self._contents
 
 
 @dataclass(eq=False, repr=False)

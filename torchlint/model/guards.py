@@ -62,16 +62,16 @@ class _TooLargeError(Exception):
 class Guard:
     __slots__ = ("_atoms", "_conjunctions", "_negation", "_restrictions", "atom", "high", "low", "order")
 
+    # `_node` fills these in, since a constructor would double the cost of a guard.
+    order: int
+    """Of its newest atom; 0 for `TRUE` and `FALSE`, which have no atom and no branches."""
     atom: Atom
     low: Guard
     high: Guard
-
-    def __init__(self, order: int) -> None:
-        self.order = order
-        self._negation: Guard | None = None
-        self._conjunctions: dict[Guard, Guard] = {}
-        self._restrictions: dict[Guard, Guard] | None = None
-        self._atoms: frozenset[Atom] | None = None
+    _negation: Guard | None
+    _conjunctions: dict[Guard, Guard]
+    _restrictions: dict[Guard, Guard] | None
+    _atoms: frozenset[Atom] | None
 
     def __and__(self, other: Guard) -> Guard:
         if other is TRUE or self is other or self is FALSE:
@@ -94,21 +94,18 @@ class Guard:
             return self
         if self is FALSE or other is TRUE:
             return other
-        return ~(~self & ~other)
+        return _negate(_negate(self).__and__(_negate(other)))
 
     def __invert__(self) -> Guard:
         negation = self._negation
-        if negation is None:
-            negation = self._negation = _node(self.atom, ~self.low, ~self.high)
-            negation._negation = self
-        return negation
+        return _negate(self) if negation is None else negation
 
     def __bool__(self) -> bool:
         """Whether it can hold at all."""
         return self is not FALSE
 
     def implies(self, other: Guard) -> bool:
-        return (self & other) is self
+        return other is TRUE or self.__and__(other) is self
 
     def given(self, known: Guard) -> Guard:
         """A smaller guard that agrees with this one wherever `known` holds."""
@@ -178,19 +175,32 @@ class Guard:
         return f"depending on lines {', '.join(map(str, lines))}"
 
 
-TRUE = Guard(0)
-FALSE = Guard(0)
+TRUE, FALSE = Guard(), Guard()
+TRUE.order = FALSE.order = 0
+TRUE._atoms = FALSE._atoms = frozenset()
 TRUE._negation, FALSE._negation = FALSE, TRUE
 
 
 def _node(atom: Atom, low: Guard, high: Guard) -> Guard:
     if low is high:
         return low
-    guard = atom.nodes.get((low, high))
+    key = low, high
+    guard = atom.nodes.get(key)
     if guard is None:
-        guard = atom.nodes[low, high] = Guard(atom.order)
+        guard = atom.nodes[key] = Guard()
         guard.atom, guard.low, guard.high = atom, low, high
+        guard.order = atom.order
+        guard._negation = guard._restrictions = guard._atoms = None
+        guard._conjunctions = {}
     return guard
+
+
+def _negate(guard: Guard) -> Guard:
+    negation = guard._negation
+    if negation is None:
+        negation = guard._negation = _node(guard.atom, _negate(guard.low), _negate(guard.high))
+        negation._negation = guard
+    return negation
 
 
 def _restrict(guard: Guard, known: Guard) -> Guard:

@@ -87,9 +87,9 @@ class Module(Role):
         """Itself and all that held it at an event index; by default, now."""
         found = [self]
         for module in found:
-            found += [
-                link.parent for link in module.parents if link.holds_at(at) and link.parent not in found
-            ]
+            for link in module.parents:
+                if link.holds_at(at) and link.parent not in found:
+                    found.append(link.parent)
         return found
 
     def subtree(self, at: int | None = None) -> list[Module]:

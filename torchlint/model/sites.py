@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from typing import final
 
 from torchlint.syntax.source import Source
 
 _QUOTE_LIMIT = 60
 
 
+@final
 class Site:
     """A node of a file. `caller` is the call that entered the function which holds the node."""
 

@@ -6,7 +6,7 @@ import heapq
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from torchlint.knowledge.operations import Saves
 from torchlint.model.devices import UNKNOWN_PLACE, Place
@@ -77,7 +77,8 @@ class Shape(Role):
         self.tensor = tensor
 
 
-class Operand(NamedTuple):
+@dataclass(eq=False, repr=False, slots=True)
+class Operand:
     slot: str
     """`self`, `other`, `third`, `index`, `mask`, `params`, or `extra` for any further argument."""
     guard: Guard
@@ -158,14 +159,20 @@ class Backward(Event):
 
         def follow(operands: list[Operand], guard: Guard) -> None:
             for operand in operands:
-                passes = guard & operand.guard & ~operand.lacks_grad
-                for earlier in operand.history if passes else ():
-                    if earlier not in reached:
-                        heapq.heappush(pending, (-earlier.index, earlier))
-                    arrives = passes & earlier.grad_enabled
+                if not operand.history:
+                    continue
+                passes = guard if operand.guard is TRUE else guard & operand.guard
+                if operand.lacks_grad is not FALSE:
+                    passes &= ~operand.lacks_grad
+                for earlier in operand.history if passes is not FALSE else ():
+                    arrives = passes if earlier.grad_enabled is TRUE else passes & earlier.grad_enabled
                     if earlier.in_place:
                         arrives &= earlier.guard
-                    reached[earlier] = reached.get(earlier, FALSE) | arrives
+                    if earlier in reached:
+                        reached[earlier] |= arrives
+                    else:
+                        reached[earlier] = arrives
+                        heapq.heappush(pending, (-earlier.index, earlier))
 
         follow(self.roots, TRUE)
         while pending:

@@ -6,7 +6,7 @@ import ast
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from itertools import takewhile
+from itertools import groupby, takewhile
 from operator import attrgetter
 from typing import Any, TypeVar, cast
 
@@ -47,23 +47,26 @@ class Trace:
         self._seen = seen
         self._dead = dead
         self._shared: dict[Hashable, Any] = {}
-        self._real: dict[type, list[Event]] = defaultdict(list)
+        self._real: dict[type, list[Any]] = defaultdict(list)
+        self._aside: dict[type, list[Any]] = defaultdict(list)
         self._by_run: dict[tuple[type, Run], list[Event]] = defaultdict(list)
-        for event in events:
-            self._by_run[type(event), event.run].append(event)
-            if not event.run.hypothetical:
-                self._real[type(event)].append(event)
+        # A run's events come in long stretches, each of which is sorted by kind once.
+        for run, stretch in groupby(events, key=attrgetter("run")):
+            by_kind: dict[type, list[Event]] = defaultdict(list)
+            for event in stretch:
+                by_kind[type(event)].append(event)
+            for kind, found in by_kind.items():
+                self._by_run[kind, run] += found
+                (self._aside if run.hypothetical else self._real)[kind] += found
 
     def all(self, kind: type[EventT], *, asides: bool = False) -> list[EventT]:
         """Events of exactly this class, in order. `asides` adds branches that constants switched off."""
-        if not asides:
-            return cast("list[EventT]", self._real.get(kind, []))
-        found = list(self._real.get(kind, ()))
-        reached = {event.site.node for event in found}
-        for run in self.runs:
-            if run.hypothetical:
-                found += [e for e in self._by_run.get((kind, run), ()) if e.site.node not in reached]
-        return cast("list[EventT]", sorted(found, key=_index))
+        found = self._real.get(kind) or []
+        if asides and kind in self._aside:
+            reached = {event.site.node for event in found}
+            others = [event for event in self._aside[kind] if event.site.node not in reached]
+            return sorted(found + others, key=_index)
+        return found
 
     def before(self, event: Event, kind: type[EventT]) -> list[EventT]:
         """Earlier events on this one's timeline, in order."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from collections.abc import Sequence as AnySequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -223,8 +223,8 @@ class Class(Object):
         return [base.name if isinstance(base, External) else "?" for base in bases]
 
     def lookup(self, name: str, after: Class | None = None) -> Value | None:
-        start = self.mro.index(after) + 1 if after in self.mro else 0
-        for cls in self.mro[start:] if start else self.mro:
+        mro = self.mro
+        for cls in mro[mro.index(after) + 1 :] if after is not None and after in mro else mro:
             entry = cls.scope.names.get(name)
             if entry is not None:
                 found: Value = entry[1]
@@ -299,11 +299,15 @@ class Fact(Generic[T]):
 
     def when(self, path: Guard, wanted: T) -> Guard:
         """The condition under which it is `wanted`, given `path`."""
-        found = FALSE
-        for guard, value in self.options(path):
-            if value is wanted:
-                found |= guard
-        return found
+        return where(self.options(path), wanted)
+
+
+def where(options: Options[T], wanted: T) -> Guard:
+    found = FALSE
+    for guard, value in options:
+        if value is wanted:
+            found = guard if found is FALSE else found | guard
+    return found
 
 
 def visible(entry: Entry, path: Guard) -> list[tuple[Guard, Any]]:
@@ -317,11 +321,13 @@ def visible(entry: Entry, path: Guard) -> list[tuple[Guard, Any]]:
     while current is not None:
         guard, value, current = current
         guard = guard.given(path)
-        seen = remaining & guard
-        if (seen & path) is not FALSE:
+        if guard is FALSE:
+            continue
+        seen = remaining if guard is TRUE else guard if remaining is TRUE else remaining & guard
+        if (path if seen is TRUE else seen & path) is not FALSE:
             found.append((seen, value))
-            remaining &= ~guard
-            if (remaining & path) is FALSE:
+            remaining = FALSE if guard is TRUE else remaining & ~guard
+            if remaining is FALSE or (remaining & path) is FALSE:
                 break
     if len(found) > 1:
         found[-1] = (found[-1][0] | remaining, found[-1][1])
@@ -342,7 +348,7 @@ def roles(value: Value | None, kind: type[RoleT]) -> list[tuple[Guard, RoleT]]:
     return [(TRUE, value.role)] if isinstance(value.role, kind) else []
 
 
-def contents(value: Value, guard: Guard = TRUE, depth: int = 4) -> Iterator[tuple[Guard, Value]]:
+def contents(value: Value, guard: Guard = TRUE, depth: int = 4) -> list[tuple[Guard, Value]]:
     """The value's alternatives, with lists, tuples and dicts opened up, as they are now."""
     if isinstance(value, Choice):
         inner = value.options
@@ -351,12 +357,13 @@ def contents(value: Value, guard: Guard = TRUE, depth: int = 4) -> Iterator[tupl
     elif isinstance(value, Mapping) and depth:
         inner = [option for entry in value.entries.values() for option in visible(entry, guard)]
     else:
-        yield guard, value
-        return
+        return [(guard, value)]
+    found = []
     for condition, item in inner:
-        both = guard & condition
+        both = guard if condition is TRUE else guard & condition
         if both is not FALSE:
-            yield from contents(item, both, depth if isinstance(value, Choice) else depth - 1)
+            found += contents(item, both, depth if isinstance(value, Choice) else depth - 1)
+    return found
 
 
 def constant(value: Value | None, default: Any = None) -> Any:

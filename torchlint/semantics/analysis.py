@@ -21,4 +21,6 @@ def analyze(source: Source, imports: Imports, target: TorchVersion, pinned: Torc
     m = Machine(source, imports)
     m.library = Torch(m, target)
     entries.run_file(m)
-    return Trace(source, target, pinned, m.events, m.runs, m.seen_aside | m.seen, m.dead)
+    for node, values in m.seen_aside.items():
+        m.seen.setdefault(node, values)
+    return Trace(source, target, pinned, m.events, m.runs, m.seen, m.dead)

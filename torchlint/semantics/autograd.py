@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable
+from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from torchlint.interp import conditions
-from torchlint.knowledge.operations import OperationSpec, saves_on
+from torchlint.knowledge.operations import OperationSpec, Saves, named_spec, saves_on
 from torchlint.knowledge.tensor_api import (
     COMPACTING,
     FOLDING,
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
     from torchlint.semantics.library import Torch
 
 Slots = Iterable[tuple[str, Value]]
+_is_certain, _is_from_integers = attrgetter("tensor.certain"), attrgetter("tensor.from_integers")
 _SHAPE_ONLY = frozenset({"t_", "transpose_", "squeeze_", "unsqueeze_"})
 
 
@@ -84,13 +87,20 @@ def _is_none(value: Value) -> bool:
     return isinstance(value, Const) and value.value is None
 
 
+def positional_slots(spec: OperationSpec, args: list[Value]) -> list[tuple[str, Value]]:
+    slots = list(zip(spec.operands, args))  # noqa: B905  # the keyword would cost more than the rest
+    return [slot for slot in slots if slot[0] != "_"] if "_" in spec.operands else slots
+
+
 def operands_of(s: Torch, slots: Slots, promote: bool = False) -> tuple[list[Operand], list[Object]]:
     """The tensors in the slots, and the unknown values there that might be tensors too."""
     operands, unknown = [], []
     for slot, value in slots:
         for guard, item in ((TRUE, value),) if type(value) is Object else contents(value):
             tensor = item.role or join_blurred(s, item)
-            if (promote and slot == "self") or isinstance(tensor, Checkpoint):
+            if type(tensor) is Tensor and tensor.certain:
+                pass
+            elif (promote and slot == "self") or isinstance(tensor, Checkpoint):
                 tensor = as_tensor(s, item, certain=item is value or isinstance(value, Choice))
             if isinstance(tensor, Tensor):
                 base = tensor.base
@@ -126,31 +136,54 @@ def _record(
     needs, lacks = FALSE, FALSE if unknown else TRUE
     for operand in operands:
         if operand.slot not in ("index", "mask"):
-            needs |= operand.guard & operand.needs_grad
-            lacks &= ~operand.guard | operand.lacks_grad
-    enabled, path = s.grad_enabled, s.m.path
-    needs, lacks = (needs & enabled, lacks | ~enabled) if spec.differentiable else (FALSE, TRUE)
-    needs, lacks = _on_path(needs, path), _on_path(lacks, path)
+            guard, its_needs, its_lacks = operand.guard, operand.needs_grad, operand.lacks_grad
+            if guard is not TRUE:
+                its_needs, its_lacks = guard & its_needs, ~guard | its_lacks
+            # Most guards here are constants, and an operator costs far more than a test.
+            if needs is not TRUE and its_needs is not FALSE:
+                needs = its_needs if needs is FALSE else needs | its_needs
+            if lacks is not FALSE and its_lacks is not TRUE:
+                lacks = its_lacks if lacks is TRUE else lacks & its_lacks
+    enabled = s.grad_enabled
+    if not spec.differentiable or enabled is FALSE:
+        needs, lacks = FALSE, TRUE
+    elif enabled is not TRUE:
+        needs, lacks = needs & enabled, lacks | ~enabled
+    if needs.order or lacks.order:
+        needs, lacks = _on_path(needs, s.m.path), _on_path(lacks, s.m.path)
     operation = s.m.emit(Operation(spec.name, operands, result, enabled, needs, spec.differentiable), site)
     operation.single_use, operation.unknown = spec.single_use, unknown
-    saves = saves_on(spec, s.target)
-    if spec.name in FOLDING or spec.name in COMPACTING:
-        copied = {operand.slot for operand in operands if _may_be_copied(operand.tensor, spec.name)}
-        saves = tuple(save for save in saves if save[0] not in copied) if copied else saves
-    operation.saves = saves
-    if needs is not FALSE:
-        for slot, causes in saves:
-            when = needs
-            if causes:
-                when = FALSE
-                for operand in operands:
-                    if operand.slot in causes:
-                        when |= operand.guard & operand.needs_grad & enabled
-            if slot == "result":
-                operation.saved.append((when, result))
-            elif when is not FALSE:
-                operation.saved += [(when & o.guard, o.tensor) for o in operands if o.slot == slot]
+    if saves := saves_on(spec, s.target):
+        may_copy = spec.name in FOLDING or spec.name in COMPACTING
+        operation.saves = _without_copies(saves, operands, spec.name) if may_copy else saves
+        if needs is not FALSE:
+            _note_saved(operation)
     return operation, lacks
+
+
+def _without_copies(saves: Saves, operands: list[Operand], name: str) -> Saves:
+    for operand in operands:
+        if operand.tensor.permuted and _may_be_copied(operand.tensor, name):
+            saves = tuple([save for save in saves if save[0] != operand.slot])
+    return saves
+
+
+def _note_saved(operation: Operation) -> None:
+    enabled = operation.grad_enabled
+    for slot, causes in operation.saves:
+        when = FALSE if causes else operation.records
+        for operand in operation.operands if causes else ():
+            if operand.slot in causes and when is not TRUE:
+                needs = operand.needs_grad if operand.guard is TRUE else operand.guard & operand.needs_grad
+                needs = needs if enabled is TRUE else needs & enabled
+                when = needs if when is FALSE else when | needs
+        if slot == "result":
+            operation.saved.append((when, operation.result))
+        elif when is not FALSE:
+            for operand in operation.operands:
+                if operand.slot == slot:
+                    guard = when if operand.guard is TRUE else when & operand.guard
+                    operation.saved.append((guard, operand.tensor))
 
 
 def _may_be_copied(tensor: Tensor, name: str) -> bool:
@@ -185,9 +218,7 @@ def apply(
     """Run an operation whose first slot is `self`."""
     first = slots[0][1] if slots else NONE
     if spec.returns != "new" and isinstance(first, Choice):
-        return s.m.fork(
-            first, lambda one: apply(s, spec, [("self", one), *slots[1:]], site, call, module, promote)
-        )
+        return s.m.fork(first, partial(_apply_to, s, spec, slots, site, call, module, promote))
     operands, unknown = operands_of(s, slots, promote)
     source = first.role if isinstance(first.role, Tensor) else None
     aliases = spec.returns != "new" and source is not None and _shares_memory(spec, source)
@@ -198,7 +229,7 @@ def apply(
     operation.call, operation.module = call, module
     result.origin, result.needs_grad = operation, operation.records
     _describe(result, spec, operands)
-    result.certain = promote or any(operand.tensor.certain for operand in operands)
+    result.certain = promote or any(map(_is_certain, operands))
     if aliases and source is not None:
         result.storage = source.storage
         if spec.differentiable and s.grad_enabled is not FALSE:
@@ -208,25 +239,28 @@ def apply(
     return result.value
 
 
+def _apply_to(
+    s: Torch, spec: OperationSpec, slots: list[tuple[str, Value]], site: Site, call: Call | None,
+    module: Module | None, promote: bool, first: Value,
+) -> Value:  # fmt: skip
+    return apply(s, spec, [("self", first), *slots[1:]], site, call, module, promote)
+
+
 def _describe(result: Tensor, spec: OperationSpec, operands: list[Operand]) -> None:
-    result.dtype = RESULT_DTYPES.get(spec.name, "")
-    for operand in operands:
-        tensor = operand.tensor
-        result.permuted |= tensor.permuted
-    if spec.name in PERMUTING:
+    name = spec.name
+    if name in PERMUTING:
         result.permuted = True
-    elif spec.name in PACKING:
-        result.permuted = False
-    if (
-        not result.dtype
-        and len(operands) == 1
-        and (spec.returns != "new" or spec.name in ("clone", "Invert", "to"))
-    ):
-        result.dtype = operands[0].tensor.dtype
-    if result.dtype:
-        result.from_integers = result.dtype != "float"
+    elif name not in PACKING:
+        for operand in operands:
+            if operand.tensor.permuted:
+                result.permuted = True
+    dtype = RESULT_DTYPES.get(name, "")
+    if not dtype and len(operands) == 1 and (spec.returns != "new" or name in ("clone", "Invert", "to")):
+        dtype = operands[0].tensor.dtype
+    if dtype:
+        result.dtype, result.from_integers = dtype, dtype != "float"
     elif operands and result.lacks_grad is TRUE:
-        result.from_integers = all(operand.tensor.from_integers for operand in operands)
+        result.from_integers = all(map(_is_from_integers, operands))
 
 
 def opaque(
@@ -236,7 +270,7 @@ def opaque(
     """The result of unseen code. With `keeps_grad` it needs gradients if an input does."""
     operands, unknown = operands_of(s, [("other", item) for item in inputs])
     result = new_tensor(call.site, value)
-    operation, _ = _record(s, OperationSpec(call.name), operands, unknown, result, call.site)
+    operation, _ = _record(s, named_spec(call.name), operands, unknown, result, call.site)
     operation.opaque, operation.call, operation.module = True, call, module
     operation.guessed = not keeps_grad
     operation.single_use = keeps_grad and module is not None
@@ -262,7 +296,8 @@ def write(
         return target
     operands, unknown = operands_of(s, [("self", target), *others])
     if tensor.from_integers and tensor.dtype != "float":
-        operands[1:] = [o._replace(needs_grad=FALSE, history=()) for o in operands[1:]]
+        for operand in operands[1:]:
+            operand.needs_grad, operand.history = FALSE, ()
     event = m.emit(Write(tensor, form, s.grad_enabled, operands[0].needs_grad, layer), site)
     operation, lacks = _record(s, spec, operands, unknown, tensor, site)
     operation.in_place, operation.call, operation.module = True, call, layer

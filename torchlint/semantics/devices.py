@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from torchlint.model.devices import CPU, GPU, META, UNKNOWN_PLACE, Device, Place
@@ -115,21 +116,29 @@ def _named_by(s: Torch, spec: Value) -> Place:
 
 def deliberate(places: Options[Place]) -> Options[Place]:
     """Without the variables that may hold a dtype, the CPU, or the device of some other tensor."""
-    if all(place.source is None for _, place in places):
-        return places
-    return [(guard, place if _is_setting(place) else UNKNOWN_PLACE) for guard, place in places]
+    for _, place in places:
+        if not _is_setting(place):
+            return [(guard, place if _is_setting(place) else UNKNOWN_PLACE) for guard, place in places]
+    return places
 
 
 def _is_setting(place: Place) -> bool:
     source = place.source
     if not isinstance(source, Object):
         return source is None
-    if "cpu" in source.hint.lower() or "offload" in source.hint.lower():
+    on_host, names_device = _read_name(source.hint)
+    if on_host:
         return False
     if source.key == "device" and source.owner is not None:
         owner = source.owner
         return owner.cls is not None or _SETTINGS_NAME.search(owner.hint) is not None
-    return place.names_a_device or DEVICE_NAME.search(source.hint) is not None
+    return place.names_a_device or names_device
+
+
+@lru_cache(maxsize=1024)
+def _read_name(name: str) -> tuple[bool, bool]:
+    """Whether it speaks of the host's memory, and whether of a device."""
+    return "cpu" in name.lower() or "offload" in name.lower(), DEVICE_NAME.search(name) is not None
 
 
 def is_dtype(value: Value) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable, Hashable
+from functools import lru_cache
 from typing import Any
 
 from torchlint.interp import inspection
@@ -27,8 +28,9 @@ from torchlint.semantics import (
     torch_version,
     unseen,
 )
-from torchlint.semantics.registry import FUNCTIONS, MEMBERS
+from torchlint.semantics.registry import MEMBERS, function_handlers, member_handlers
 
+_canonical = lru_cache(maxsize=4096)(spellings.canonical)
 _MOVE = re.compile(r"\.(cuda|to)\(")
 
 
@@ -44,21 +46,16 @@ class Torch:
         """For what a handler wants to keep during one analysis."""
 
     def _dispatch(self, action: str, holder: Object, name: str, *arguments: object) -> Any:
-        subject = holder.role or holder
-        kind = type(holder.role) if holder.role is not None else Object
-        for key in (name, "*"):
-            for handler in MEMBERS.get((action, kind, key), ()):
-                result = handler(self, subject, *arguments)
-                if result is not None:
-                    return result
+        role = holder.role
+        kind: type = Object if role is None else type(role)
+        for handler in member_handlers(action, kind, name):
+            result = handler(self, role or holder, *arguments)
+            if result is not None:
+                return result
         return None
 
     def external(self, name: str) -> Value | str:
-        return (
-            torch_version.version_value(self.target)
-            if name == "torch.__version__"
-            else spellings.canonical(name)
-        )
+        return torch_version.version_value(self.target) if name == "torch.__version__" else _canonical(name)
 
     def owns(self, package: str) -> bool:
         return package == "torch" or frameworks.is_described(package, self.m.source.path)
@@ -67,15 +64,14 @@ class Torch:
         return spellings.unbound(name, star_packages)
 
     def call_external(self, callee: External, call: Call) -> Value | None:
-        for key in (callee.name, f"{callee.name.rpartition('.')[0]}.*"):
-            for handler in FUNCTIONS.get(key, ()):
-                result = handler(self, call)
-                if result is not None:
-                    return result
+        for handler in function_handlers(callee.name):
+            result = handler(self, call)
+            if result is not None:
+                return result
         return None
 
     def call_object(self, callee: Object, call: Call) -> Value | None:
-        call.name = getattr(callee, "name", "__call__")
+        call.name = "__call__" if type(callee) is Object else getattr(callee, "name", "__call__")
         if callee.role is None and inference.lists_parameters(call):
             return None  # more likely an optimizer's class than a module
         for handler in MEMBERS.get(("method", type(callee.role) if callee.role else Object, "__call__"), ()):
@@ -89,9 +85,15 @@ class Torch:
             return None
         spelled, call.name = call.name, name
         inference.from_method(self, receiver, name, call)
-        result: Value | None = self._dispatch("method", receiver, name, call)
-        call.name = spelled if result is None else name
-        return result
+        role = receiver.role
+        kind: type = Object if role is None else type(role)
+        for handler in member_handlers("method", kind, name):
+            result: Value | None = handler(self, role or receiver, call)
+            if result is not None:
+                call.name = name
+                return result
+        call.name = spelled
+        return None
 
     def call_on_choice(self, receiver: Value, name: str, call: Call) -> Value | None:
         return tensor_calls.on_choice(self, receiver, name, call)
@@ -117,8 +119,10 @@ class Torch:
         return not _MOVE.search(inspection.text_of(method.definition, source))
 
     def construct(self, instance: Object, cls: Class, call: Call, initialise: Callable[[], None]) -> None:
-        if not any(handler(self, instance, cls, call, initialise) for handler in registry.CONSTRUCTORS):
-            initialise()
+        for handler in registry.CONSTRUCTORS:
+            if handler(self, instance, cls, call, initialise):
+                return
+        initialise()
 
     def attribute(self, holder: Object, name: str, node: ast.AST) -> Value | None:
         inference.from_attribute(self, holder, name)

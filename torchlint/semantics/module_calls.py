@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from torchlint.interp import attributes, budgets, calls, conditions, escapes
@@ -24,6 +25,7 @@ from torchlint.model.values import (
     Value,
     constant,
     contents,
+    where,
 )
 from torchlint.semantics import autograd, inference, module_state, module_tree
 from torchlint.semantics.registry import annotator, entry_wrapper, method
@@ -38,16 +40,8 @@ _CHAIN_CHOICES = 3
 def called(s: Torch, module: Module, call: Call, run: Callable[[], Value]) -> Value:
     """Record a call of a module around `run`."""
     m, outer = s.m, s.forward
-    mode, path = module.training, m.path
-    event = ModuleCalled(
-        module,
-        call,
-        s.grad_enabled,
-        mode.when(path, True),
-        mode.when(path, False),
-        module.place.options(path),
-        outer,
-    )
+    modes, places = module.training.options(m.path), module.place.options(m.path)
+    event = ModuleCalled(module, call, s.grad_enabled, where(modes, True), where(modes, False), places, outer)
     s.forward = m.emit(event, call.site)
     if outer is None:
         with m.allowance(budgets.MODEL_STEPS):
@@ -76,26 +70,28 @@ def _with_kept_outputs(s: Torch, module: Module, result: Value, call: Call) -> V
 
 def _evaluating(s: Torch, module: Module) -> Guard:
     """Where it is in evaluation mode, or its code has asked and found that it is."""
-    mode, path = module.training, s.m.path
-    asked = (module.lineage()[-1].value.tests or {}).get("training", TRUE)
-    return mode.when(path, False) | (mode.when(path, None) & ~asked)
+    modes = module.training.options(s.m.path)
+    known, unknown = where(modes, False), where(modes, None)
+    if unknown is FALSE:
+        return known
+    return known | (unknown & ~(module.lineage()[-1].value.tests or {}).get("training", TRUE))
 
 
 @method(Module, "__call__")
 def _call(s: Torch, module: Module, call: Call) -> Value:
     forward = attributes.stored(s.m, module.value, "forward", call.node)
     if forward is None:
-        return called(s, module, call, lambda: _builtin_forward(s, module, call))
+        return called(s, module, call, partial(_builtin_forward, s, module, call))
     function = getattr(forward, "function", None)
     if isinstance(function, Function) and s.grad_enabled is not FALSE and not s.m.run.hypothetical:
         if calls.can_inline(s.m, function):
             if module.training.when(s.m.path, False) is not TRUE:
                 s.forwards_with_grad.add(function.definition)
         else:
-            return called(s, module, call, lambda: unseen_forward(s, module, call))
+            return called(s, module, call, partial(unseen_forward, s, module, call))
     elif isinstance(function, Function) and not calls.can_inline(s.m, function):
-        return called(s, module, call, lambda: unseen_forward(s, module, call))
-    return called(s, module, call, lambda: calls.invoke(s.m, forward, call))
+        return called(s, module, call, partial(unseen_forward, s, module, call))
+    return called(s, module, call, partial(calls.invoke, s.m, forward, call))
 
 
 @method(Module, "forward")
@@ -159,14 +155,19 @@ def _coalesced(s: Torch, value: Choice, call: Call, since: int) -> Value:
     return s.m.merge([*kept, (where, joined.value)])
 
 
+@cache
+def _layer_spec(name: str) -> OperationSpec:
+    if name.startswith("Embedding"):
+        return OperationSpec(f"nn.{name}", ("index",), saves=(("index", ()),), single_use=True)
+    return layer_operation(name) or OperationSpec(f"nn.{name}", single_use=name in WITH_WEIGHTS)
+
+
 def _layer_forward(s: Torch, module: Module, call: Call) -> Value:
     m, name, site = s.m, module.layer, call.site
-    spec = layer_operation(name) or OperationSpec(f"nn.{name}", single_use=name in WITH_WEIGHTS)
-    slots = [(slot, value) for slot, value in zip(spec.operands, call.args, strict=False) if slot != "_"]
-    if name.startswith("Embedding"):
-        slots = [("index", call.args[0])]
-        spec = OperationSpec(f"nn.{name}", saves=(("index", ()),), single_use=True)
-    slots += [("extra", value) for value in call.values()[len(slots) :]]
+    spec = _layer_spec(name)
+    slots = autograd.positional_slots(spec, call.args)
+    for value in call.values()[len(slots) :]:
+        slots.append(("extra", value))
     affine = module.built.get(None, "affine", "elementwise_affine") if module.built else None
     has_weights = name in WITH_WEIGHTS and constant(affine) is not False
     if has_weights:
@@ -233,7 +234,7 @@ def _call_unknown(s: Torch, callee: Object, call: Call) -> Value | None:
     if not on_tensors and not call.args and not call.open_keywords:
         return None
     module = module_tree.latent_module(s, callee)
-    return called(s, module, call, lambda: unseen_forward(s, module, call))
+    return called(s, module, call, partial(unseen_forward, s, module, call))
 
 
 @method(Tensor, "__call__")

@@ -22,7 +22,7 @@ from torchlint.model.guards import FALSE, TRUE, Guard
 from torchlint.model.modules import Module, ModuleCalled
 from torchlint.model.placement import DevicesMet, MadeOnCpu, Repacked
 from torchlint.model.tensors import Operand, Operation, Tensor
-from torchlint.model.values import Call, Function, Options, contents, roles
+from torchlint.model.values import Call, Function, Options, Value, contents, roles
 from torchlint.semantics import default_device, devices, inference
 from torchlint.semantics.registry import protocol
 
@@ -96,11 +96,17 @@ def _of_input(s: Torch, tensor: Tensor) -> Options[Place]:
         call = call.outer
     if call is None or call.module.value.cls is None:
         return NOWHERE
-    given = (value for value in call.call.values() if value is not call.module.value)
-    if next(given, None) is not tensor.value or not _has_weights(call.module):
+    if _first_input(call) is not tensor.value or not _has_weights(call.module):
         return NOWHERE
     places = of_module(s, call.module)
     return [(guard, place if place is not CPU else UNKNOWN_PLACE) for guard, place in places]
+
+
+def _first_input(call: ModuleCalled) -> Value | None:
+    for value in call.call.values():
+        if value is not call.module.value:
+            return value
+    return None
 
 
 def _has_weights(module: Module) -> bool:
@@ -120,25 +126,29 @@ def _scattering(call: ModuleCalled | None, tensor: Tensor) -> ModuleCalled | Non
 
 def settle(s: Torch, operation: Operation) -> None:
     """Place the result of an operation that was just recorded."""
-    placed = [(operand, of_tensor(s, operand.tensor)) for operand in operation.operands]
+    placed: Placed = []
+    is_known, together = False, True
+    for operand in operation.operands:
+        places = of_tensor(s, operand.tensor)
+        placed.append((operand, places))
+        is_known = is_known or not _is_unknown(places)
+        together = together and (places is placed[0][1] or list(places) == list(placed[0][1]))
     if operation.opaque and operation.module is not None:
         operation.result.places = _after_unseen_module(s, operation, operation.module, placed)
         return
     name = operation.name.rpartition(".")[2] if operation.opaque else operation.name
-    if all(_is_unknown(places) for _, places in placed):
+    if not is_known:
         if name == "sample" and placed:
             _place_sample(s, operation, placed[0][0].tensor)
         return
     if operation.opaque and operation.name != "part" and not _is_torch(operation, name):
         return
-    shared = placed[0][1]
-    together = all(places is shared or list(places) == list(shared) for _, places in placed)
     if not together:
         _note_meetings(s, operation, name, placed)
     if not operation.in_place:
         decides = name not in FOLLOWING_THE_FIRST or placed[0][0].slot == "self"
         simple = together and decides and placed[0][0].slot != "index"
-        operation.result.places = shared if simple else _of_result(s, operation, name, placed)
+        operation.result.places = placed[0][1] if simple else _of_result(s, operation, name, placed)
 
 
 def _place_sample(s: Torch, draw: Operation, distribution: Tensor) -> None:

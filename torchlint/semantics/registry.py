@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 from collections import defaultdict
 from collections.abc import Callable
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from torchlint.model.values import Call, Class, Function, Object, Value
@@ -33,6 +34,17 @@ ANNOTATORS: list[Annotator] = []
 ENTRY_WRAPPERS: list[EntryWrapper] = []
 CONTEXTS: list[ContextHandler] = []
 UNSEEN: list[UnseenHandler] = []
+_NAMES_REMEMBERED = 8192
+
+
+@lru_cache(maxsize=_NAMES_REMEMBERED)
+def function_handlers(name: str) -> list[FunctionHandler]:
+    return [*FUNCTIONS.get(name, ()), *FUNCTIONS.get(f"{name.rpartition('.')[0]}.*", ())]
+
+
+@lru_cache(maxsize=_NAMES_REMEMBERED)
+def member_handlers(action: str, role: type, name: str) -> list[Callable[..., Any]]:
+    return [*MEMBERS.get((action, role, name), ()), *MEMBERS.get((action, role, "*"), ())]
 
 
 def function(*names: str) -> Callable[[FunctionHandler], FunctionHandler]:

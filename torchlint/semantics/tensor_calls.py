@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from torchlint.interp import conditions, operators
@@ -42,14 +43,21 @@ def is_number(value: Value | None) -> bool:
 
 def may_be_number(value: Value) -> bool:
     """Whether nothing shows it to be a tensor. The rows for numbers save less, so they are the safe guess."""
-    return not any(tensor.certain or tensor.needs_grad for _, tensor in roles(value, Tensor))
+    if isinstance(value, Choice):
+        return all(may_be_number(option) for _, option in value.options)
+    tensor = value.role
+    return not isinstance(tensor, Tensor) or (not tensor.certain and tensor.needs_grad is FALSE)
 
 
 def binary_spec(name: str, other: Value | None) -> OperationSpec | None:
-    by_number = operation(name, "number") if other is not None and may_be_number(other) else None
-    if by_number is not None and other is not None:
-        return by_number._replace(operands=("self", "other"))
-    return operation(name)
+    by_number = _number_spec(name) if other is not None else None
+    return by_number if by_number and other is not None and may_be_number(other) else operation(name)
+
+
+@lru_cache(maxsize=1024)
+def _number_spec(name: str) -> OperationSpec | None:
+    spec = operation(name, "number")
+    return spec and spec._replace(operands=("self", "other"))
 
 
 def spec_of(name: str, args: list[Value], call: Call, as_function: bool = False) -> OperationSpec | None:
@@ -150,8 +158,10 @@ def _unpacked_count(call: Call) -> int | None:
 
 
 def _slots(spec: OperationSpec, args: list[Value], call: Call) -> list[tuple[str, Value]]:
-    slots = [(slot, value) for slot, value in zip(spec.operands, args, strict=False) if slot != "_"]
-    if spec.returns == "new" or spec.name.endswith("_"):
+    slots = autograd.positional_slots(spec, args)
+    if (call.keywords or len(args) > len(spec.operands)) and (
+        spec.returns == "new" or spec.name.endswith("_")
+    ):
         slots += [("extra", value) for value in args[len(spec.operands) :] if value.role is not None]
         unfilled = spec.operands[len(args) :]
         for key, value in call.keywords.items():
@@ -161,7 +171,7 @@ def _slots(spec: OperationSpec, args: list[Value], call: Call) -> list[tuple[str
                     is_second = False
                 slot = unfilled[0] if is_second else _KEYWORD_SLOTS.get(key, "")
                 slots.append((slot if slot in unfilled else "extra", value))
-    return sorted(slots, key=lambda slot: slot[0] != "self")
+    return sorted(slots, key=lambda slot: slot[0] != "self") if len(slots) > 1 else slots
 
 
 @method(Tensor, "*")

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
+from operator import attrgetter
 
 # These hold names, numbers, or operators and contexts, which are shared and so have no one parent.
 _PLAIN_FIELDS = frozenset(
     {"arg", "asname", "attr", "conversion", "ctx", "id", "is_async", "kind", "kwd_attrs", "level"}
     | {"module", "name", "op", "ops", "rest", "simple", "str", "type_comment", "type_ignores"}
 )
+_START = attrgetter("lineno", "col_offset")
 _LEAVES = (ast.Constant, ast.MatchSingleton, ast.Global, ast.Nonlocal)
 
 
@@ -63,7 +65,8 @@ class NodeIndex:
         """By start; of two nodes that start together, the outer one is first."""
         nodes = self._in_order.get(kind)
         if nodes is None:
-            nodes = self._in_order[kind] = sorted(self.unordered(kind), key=self.start)
+            key = _START if issubclass(kind, (ast.expr, ast.stmt)) else self.start
+            nodes = self._in_order[kind] = sorted(self.unordered(kind), key=key)
         return nodes
 
     def start(self, node: ast.AST) -> tuple[int, int]:

@@ -6,6 +6,8 @@ import ast
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import chain
+from operator import attrgetter
 from typing import NamedTuple, TypeVar, cast
 
 from torchlint.syntax.index import NodeIndex
@@ -138,6 +140,13 @@ class Source:
     def binders(self, name: str, at: ast.AST) -> list[ast.AST]:
         """The nodes that bind the variable which `name` means at a node: targets, aliases, definitions."""
         return self._names.scopes.lookup(name, at)[1]
+
+    @cached_property
+    def identifiers(self) -> frozenset[str]:
+        """Every variable and attribute that the code mentions."""
+        index = self.index
+        names = map(attrgetter("id"), index.unordered(ast.Name))
+        return frozenset(chain(names, map(attrgetter("attr"), index.unordered(ast.Attribute))))
 
     @cached_property
     def index(self) -> NodeIndex:
