@@ -1,13 +1,12 @@
 """The docs name every rule and every page, and their links lead somewhere."""
 
 import re
-from pathlib import Path
 
 import pytest
 
+from tests.support.paths import ROOT
 from torchlint.engine.registry import all_rules
 
-ROOT = Path(__file__).parent.parent
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("benchmarks/README.md")])
 
 

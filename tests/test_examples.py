@@ -1,13 +1,13 @@
 """The examples show the five main bugs, and run once they are fixed."""
 
 import shutil
-from pathlib import Path
 
 import pytest
 
 import torchlint
+from tests.support.paths import ROOT
 
-EXAMPLES = Path(__file__).parent.parent / "examples"
+EXAMPLES = ROOT / "examples"
 
 
 @pytest.fixture

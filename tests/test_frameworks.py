@@ -1,17 +1,17 @@
 """The cases of tests/cases/frameworks.md, with all default rules on, and the table behind them."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 from tests.support.checking import Checkout
 from tests.support.markdown_cases import MAIN, read_cases
+from tests.support.paths import DATA, ROOT
 from torchlint.engine.registry import all_rules
 from torchlint.knowledge import frameworks
 from torchlint.semantics import analysis, frameworks_effects  # noqa: F401 (analysis registers the handlers)
 
-CASES = read_cases(Path(__file__).parent / "cases" / "frameworks.md")
+CASES = read_cases(ROOT / "tests" / "cases" / "frameworks.md")
 DEFAULT_CODES = [code for code, info in all_rules().items() if "TL100" < code < "TL900"]
 
 
@@ -36,7 +36,7 @@ def test_the_table_and_the_handlers_name_the_same_effects():
 
 
 def test_a_network_is_credited_only_with_layers_that_it_was_built_with():
-    lines = (Path(__file__).parent / "data" / "networks.tsv").read_text(encoding="utf-8").splitlines()
+    lines = (DATA / "networks.tsv").read_text(encoding="utf-8").splitlines()
     rows = [line.split("\t") for line in lines if not line.startswith("#")]
     built = {(package, name): kind for package, kind, names in rows for name in names.split()}
     claimed = {network: kind for network in built if (kind := frameworks.network_kind(*network))}

@@ -13,8 +13,9 @@ from pathlib import Path
 import pytest
 
 import torchlint
+from tests.support.paths import SCRIPT_FOLDER
 
-FOLDER = Path(os.environ.get("FUZZ_FOLDER") or Path(__file__).parent / "cases" / "scripts")
+FOLDER = Path(os.environ.get("FUZZ_FOLDER") or SCRIPT_FOLDER)
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "200"))
 BATCHES = 10
 SETTINGS = torchlint.Settings(select=["TL", "TL9"], unsafe_fixes=True)

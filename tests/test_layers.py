@@ -3,12 +3,11 @@
 import ast
 import re
 import sys
-from pathlib import Path
 
 import pytest
 import tomli
 
-ROOT = Path(__file__).parent.parent
+from tests.support.paths import ROOT
 
 _CORE = {"syntax", "knowledge", "model", "project", "interp", "semantics", "fixing", "config", "pinned_torch"}
 MAY_IMPORT = {
@@ -38,7 +37,6 @@ LIBRARIES = {
     "flake8": {"frontends", "engine"},
     "pygls": {"frontends"},
     "lsprotocol": {"frontends"},
-    "typing_extensions": set(MAY_IMPORT),
 }
 MODULES = sorted([*(ROOT / "torchlint").rglob("*.py"), *(ROOT / "rules").glob("*.py")])
 

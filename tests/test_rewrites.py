@@ -12,16 +12,12 @@ import pytest
 import torchlint
 from tests.support import rewrites
 from tests.support.markdown_cases import target_of
-from tests.support.running import wants_gpu
-from tests.test_scripts import CANNOT_RUN
+from tests.support.paths import SCRIPT_FOLDER
+from tests.support.running import wants_gpu, why_it_cannot_run
 from torchlint.config import Settings
 from torchlint.engine.registry import find_rule
 
-SCRIPTS = [
-    path
-    for path in sorted((Path(__file__).parent / "cases" / "scripts").glob("*/*.py"))
-    if find_rule(path.parent.name)
-]
+SCRIPTS = sorted(SCRIPT_FOLDER.glob("*/*.py"))
 RECIPES = {
     "rename": [rewrites.rename],
     "alias": [rewrites.alias_imports],
@@ -90,8 +86,7 @@ def test_rewriting_keeps_the_findings(path, tmp_path):
 RUNNABLE = [
     path
     for path in SCRIPTS
-    if path.name.endswith(".ok.py")
-    and not any(sign.search(path.read_text("utf-8")) for sign in CANNOT_RUN.values())
+    if path.name.endswith(".ok.py") and not why_it_cannot_run(path.read_text("utf-8"))
 ]
 
 

@@ -3,7 +3,6 @@
 import json
 
 import pytest
-import torch
 
 from torchlint import check_source, fix_source
 from torchlint.config import Settings
@@ -15,11 +14,15 @@ def findings(text: str, **settings) -> list[tuple[int, int, bool | None]]:
     return [(each.line, each.column, each.fix and each.fix.safe) for each in found]
 
 
-def test_the_fixed_script_runs():
-    text = "y = x.to('cpu', async=True).type(torch.float64, async = False)\ny.copy_(x + 1, async=True)\n"
-    names = {"torch": torch, "x": torch.ones(2)}
-    exec(fix_source(text).text, names)
-    assert names["y"].tolist() == [2.0, 2.0]
+def test_the_fixed_script_runs(tmp_path, torch_runner):
+    text = (
+        "import torch\n"
+        "y = torch.ones(2).to('cpu', async=True).type(torch.float64, async = False)\n"
+        "print(y.copy_(y + 1, async=True).tolist())\n"
+    )
+    script = tmp_path / "fixed.py"
+    script.write_text(fix_source(text).text)
+    assert torch_runner.run(script).stdout == "[2.0, 2.0]\n"
 
 
 def test_other_old_syntax_and_the_files_form_are_kept():

@@ -1,26 +1,20 @@
 """Whole scripts in tests/cases/scripts/RULE/: NAME.bad.py has the bug, NAME.ok.py does not."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 from tests.support.checking import Checkout
 from tests.support.markdown_cases import target_of
-from tests.support.running import wants_gpu
+from tests.support.paths import SCRIPT_FOLDER
+from tests.support.running import wants_gpu, why_it_cannot_run
 from torchlint.engine.registry import find_rule
-
-# Why a kind of script cannot be run here, and how to tell it.
-CANNOT_RUN = {
-    "needs an old torch": re.compile(r"^# target-torch:", re.M),
-    "needs two GPUs": re.compile(r"device_ids=\[\d, *\d|cuda:[1-9]"),
-}
 
 
 def scripts(pattern):
-    for path in sorted((Path(__file__).parent / "cases" / "scripts").glob(f"*/{pattern}")):
-        if rule := find_rule(path.parent.name):
-            yield pytest.param(path, id=f"{rule.code.lower()}-{rule.name}-{path.stem}")
+    for path in sorted(SCRIPT_FOLDER.glob(f"*/{pattern}")):
+        rule = find_rule(path.parent.name)
+        yield pytest.param(path, id=f"{rule.code.lower()}-{rule.name}-{path.stem}")
 
 
 def check_out(path, root):
@@ -30,9 +24,8 @@ def check_out(path, root):
 
 def assert_passes(runner, path):
     text = path.read_text(encoding="utf-8")
-    for reason, sign in CANNOT_RUN.items():
-        if sign.search(text):
-            pytest.skip(reason)
+    if reason := why_it_cannot_run(text):
+        pytest.skip(reason)
     outcome = runner.run(path, gpu=wants_gpu(text))
     assert outcome.passed, f"{text}\n{outcome.stderr}{outcome.error}"
 

@@ -20,6 +20,16 @@ class Outcome:
     stderr: str
 
 
+def needs_two_gpus(text):
+    return bool(re.search(r"device_ids=\[\d, *\d|cuda:[1-9]", text))
+
+
+def why_it_cannot_run(text):
+    if re.search(r"^# target-torch:", text, re.MULTILINE):
+        return "needs an old torch"
+    return "needs two GPUs" if needs_two_gpus(text) else None
+
+
 def wants_gpu(text):
     """The fake GPU knows nothing of torch.distributed."""
     return bool(re.search(r"cuda|\bDataParallel", text)) and "init_process_group" not in text

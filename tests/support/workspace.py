@@ -5,9 +5,10 @@ import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
-PROBE = Path(__file__).parents[1] / "data" / "probe"
+from tests.support.paths import DATA
+
+PROBE = DATA / "probe"
 
 TORCHLINT = [sys.executable, "-m", "torchlint"]
 FLAKE8 = [sys.executable, "-m", "flake8"]

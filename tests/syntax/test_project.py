@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.paths import SCRIPT_FOLDER
 from torchlint.knowledge.versions import CURRENT_TORCH
 from torchlint.project import Imports, Project
 from torchlint.semantics.analysis import analyze
@@ -239,7 +240,7 @@ def test_may_concern_torch(root, text, expected):
 
 
 def test_every_script_with_a_bug_concerns_torch_without_its_imports(root):
-    scripts = list((Path(__file__).parent / "cases" / "scripts").glob("*/*.bad.py"))
+    scripts = list(SCRIPT_FOLDER.glob("*/*.bad.py"))
     assert scripts
     for script in scripts:
         lines = [line.partition("  # ")[0] for line in script.read_text().split("\n")]

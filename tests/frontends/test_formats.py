@@ -1,3 +1,5 @@
+"""The output formats, from findings that are given here."""
+
 import json
 import os
 import re
@@ -13,7 +15,7 @@ import pytest
 
 import torchlint
 from torchlint.config import OUTPUT_FORMATS
-from torchlint.frontends.formats import FORMATS, render, wants_color
+from torchlint.frontends.formats import render, wants_color
 from torchlint.model.diagnostics import Diagnostic, FixSummary, RelatedLocation
 
 TRAIN = """\
@@ -67,10 +69,6 @@ def write_notebook():
     related = (RelatedLocation("nb.ipynb", 1, 1, "it moves here", cell=3),)
     found = replace(ALONE, path="nb.ipynb", cell=2, line=2, end_line=2, end_column=4, related=related)
     return found, text.split("\n")
-
-
-def test_the_settings_accept_exactly_these_formats():
-    assert FORMATS == OUTPUT_FORMATS
 
 
 def test_full_shows_the_code_the_other_lines_and_the_remedy():
@@ -196,7 +194,7 @@ def hostile_finding():
     return replace(found, fix=FixSummary(True, HOSTILE)), {path: f"'''{HOSTILE}'''\n".encode()}
 
 
-@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("name", OUTPUT_FORMATS)
 def test_users_text_stays_text(name):
     found, sources = hostile_finding()
     shown = render(name, [found], sources=sources)

@@ -8,14 +8,14 @@ import re
 import tokenize
 from collections import Counter
 from importlib import import_module
-from pathlib import Path
 
 import pytest
 
 from tests.support.editing import Program
+from tests.support.paths import DATA
 from torchlint.model.edits import Delete, Insert, Move, RemoveArgument, Replace, SetKeyword, Wrap
 
-AWKWARD = (Path(__file__).parent / "data" / "awkward_layout.py").read_text(encoding="utf-8")
+AWKWARD = (DATA / "awkward_layout.py").read_text(encoding="utf-8")
 SAMPLES = {
     "awkward": AWKWARD,
     "tabs": AWKWARD.replace("  ", "\t"),

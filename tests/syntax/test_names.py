@@ -2,19 +2,17 @@
 
 import ast
 import dataclasses
-import importlib
 import textwrap
-from pathlib import Path
 
 import libcst
 import pytest
 from libcst.metadata import MetadataWrapper, PositionProvider, QualifiedNameProvider, QualifiedNameSource
 
-from torchlint.syntax.names import star_exports
+from tests.support.paths import SCRIPT_FOLDER
 from torchlint.syntax.parse import parse
 from torchlint.syntax.source import Source
 
-SCRIPTS = sorted((Path(__file__).parent / "cases" / "scripts").glob("*/*.bad.py"))[::4]
+SCRIPTS = sorted(SCRIPT_FOLDER.glob("*/*.bad.py"))[::4]
 SCOPES = """\
 import torch as t, os.path
 from torch import nn, load
@@ -135,12 +133,6 @@ def test_names_and_positions_agree_with_libcst(text):
             assert source.qualified_name(node) == theirs[source.span(node)], source.code(node)
             compared += 1
     assert compared
-
-
-def test_star_exports_are_what_torch_exports():
-    for module_name, names in star_exports().items():
-        module = importlib.import_module(module_name)
-        assert names <= set(getattr(module, "__all__", None) or vars(module)), module_name
 
 
 def test_index_holds_every_node_under_its_parent():

@@ -11,7 +11,9 @@ import jsonschema
 import pytest
 import yaml
 
-ACTION = yaml.safe_load((Path(__file__).parent.parent / "action.yml").read_text())
+from tests.support.paths import ROOT
+
+ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 BUGGY = "import torch\nx.cuda(async=True)\n"
 
 

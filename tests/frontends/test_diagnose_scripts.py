@@ -1,18 +1,14 @@
 """`--diagnose` on what the bad scripts really print."""
 
-import re
-from pathlib import Path
-
 import pytest
 
 import torchlint
 from tests.support.markdown_cases import target_of
-from tests.support.running import wants_gpu
-from torchlint.engine.registry import find_rule
+from tests.support.paths import SCRIPT_FOLDER
+from tests.support.running import needs_two_gpus, wants_gpu
 from torchlint.frontends.diagnose import diagnose
 
-SCRIPTS = sorted((Path(__file__).parent / "cases" / "scripts").glob("*/*.bad.py"))
-NEEDS_TWO_GPUS = re.compile(r"device_ids=\[\d, *\d|cuda:[1-9]")
+SCRIPTS = sorted(SCRIPT_FOLDER.glob("*/*.bad.py"))
 # What a script's own check raises, as against torch.
 NOT_FROM_TORCH = ("AssertionError", "KeyError")
 
@@ -20,7 +16,7 @@ NOT_FROM_TORCH = ("AssertionError", "KeyError")
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_the_real_traceback_puts_the_scripts_own_finding_first(script, tmp_path, torch_runner):
     text, rule = script.read_text(encoding="utf-8"), script.parent.name
-    if NEEDS_TWO_GPUS.search(text):
+    if needs_two_gpus(text):
         pytest.skip("needs two GPUs")
     outcome = torch_runner.run(script, gpu=wants_gpu(text))
     if outcome.passed:
@@ -40,7 +36,5 @@ def test_the_real_traceback_puts_the_scripts_own_finding_first(script, tmp_path,
     is_torchs = not crash.error.kind.endswith(NOT_FROM_TORCH)
     if is_torchs:
         assert crash.recognition and rule in crash.recognition.known.rules, outcome.stderr
-    if not find_rule(rule):
-        pytest.skip("its message is known, but its rule does not exist")
     rules = [found.rule for found in diagnosis.findings]
     assert rule in (rules[:1] if is_torchs else rules), outcome.stderr

@@ -15,13 +15,14 @@ from pathlib import Path
 import pytest
 
 from tests.support import legacy_probe
+from tests.support.paths import DATA
 from torchlint import Settings, check_source, fix_source
 from torchlint.knowledge.legacy import legacy_apis
 from torchlint.knowledge.versions import CURRENT_TORCH, format_version
 
 ROWS = [row for rows in legacy_apis().values() for row in rows]
 PYTHONS = [sys.executable, *filter(None, os.environ.get("TORCHLINT_OLD_PYTHONS", "").split(os.pathsep))]
-RECORD = Path(__file__).parent / "data" / "legacy_values.json"
+RECORD = DATA / "legacy_values.json"
 CODES = {"removed": "TL801", "deprecated": "TL802", "superseded": "TL910"}
 OF_OTHER_THINGS = (
     "CUDA",

@@ -12,13 +12,14 @@ import random
 import re
 from pathlib import Path
 
+from tests.support.paths import SCRIPT_FOLDER
 from torchlint.project import Project
 from torchlint.syntax.document import UneditableError, UnreadableError, read_document
 from torchlint.syntax.parse import parse
 from torchlint.syntax.source import Replacement, Span
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "300"))
-SAMPLES = str(Path(__file__).parent / "cases" / "scripts" / "*" / "*.py")
+SAMPLES = str(SCRIPT_FOLDER / "*" / "*.py")
 FILES = sorted(glob.glob(os.environ.get("FUZZ_FILES", SAMPLES), recursive=True))
 FRAGMENTS = [
     *"\"'`()[]{}\\\t\f\r\n\0,;:#%!?=é😀",
