@@ -108,5 +108,5 @@ def _configuration(settings: Settings | None, *, isolated: bool = False) -> Conf
 
 
 def _targets(paths: StrPath | Iterable[StrPath], run: Run) -> list[Target]:
-    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+    listed = [paths] if isinstance(paths, (str, os.PathLike)) else paths
     return discover([os.fspath(path) for path in listed], run.configuration)

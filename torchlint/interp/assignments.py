@@ -51,7 +51,7 @@ def run_augmented(m: Machine, node: ast.AugAssign) -> None:
     operator = type(node.op).__name__
 
     def update(current: Value) -> Value:
-        if isinstance(current, Sequence) and current.kind == "list" and operator == "Add":
+        if type(current) is Sequence and current.kind == "list" and operator == "Add":
             containers.extend(m, current, other, node)
             return current
         if isinstance(current, Object):
@@ -60,12 +60,12 @@ def run_augmented(m: Machine, node: ast.AugAssign) -> None:
                 return written
         return _widened(m, operators.binary(m, operator, current, other, node), node)
 
-    if isinstance(old, Choice) and not any(o.role or isinstance(o, Sequence) for _, o in old.options):
+    if type(old) is Choice and not any(o.role or type(o) is Sequence for _, o in old.options):
         new = operators.binary(m, operator, old, other, node)
     else:
         new = m.fork(old, update)
     # Storing an object back where it came from changes nothing, and must not count as a second write.
-    if new is old or (isinstance(old, Choice) and _same_objects(old, new)):
+    if new is old or (type(old) is Choice and _same_objects(old, new)):
         if isinstance(old, Object) and old.role is not None and m.frame.source is m.source:
             where = holder if isinstance(holder, Object) else None
             m.emit(Stored(old, where, getattr(target, "id", getattr(target, "attr", None))), target)
@@ -79,12 +79,12 @@ def run_augmented(m: Machine, node: ast.AugAssign) -> None:
 
 def _same_objects(old: Choice, new: Value) -> bool:
     before = {option for _, option in old.options}
-    return isinstance(new, Choice) and all(option in before for _, option in new.options)
+    return type(new) is Choice and all(option in before for _, option in new.options)
 
 
 def _widened(m: Machine, value: Value, node: ast.AST) -> Value:
     """A count that a loop keeps by hand can be any number."""
-    if isinstance(value, Const) and isinstance(value.value, int | float) and m.repeats_since(None):
+    if isinstance(value, Const) and isinstance(value.value, (int, float)) and m.repeats_since(None):
         number = Object(node)
         number.builtin, number.operator = "number", "count"
         return number
@@ -124,7 +124,7 @@ def assign(m: Machine, target: ast.expr, value: Value) -> None:
     elif isinstance(target, ast.Subscript):
         holder = expressions.evaluate(m, target.value)
         items.write(m, holder, expressions.evaluate(m, target.slice), value, target)
-    elif isinstance(target, ast.Tuple | ast.List):
+    elif isinstance(target, (ast.Tuple, ast.List)):
         _assign_parts(m, target, value)
     elif isinstance(target, ast.Starred):
         assign(m, target.value, value)
@@ -141,14 +141,14 @@ def _unpack(m: Machine, value: Value, target: ast.Tuple | ast.List) -> list[Valu
     star = next((i for i, element in enumerate(target.elts) if isinstance(element, ast.Starred)), None)
     if isinstance(value, loops.Adapter):
         value = loops.collect(m, value, target)
-    known = value.plain() if isinstance(value, Sequence) else None
+    known = value.plain() if type(value) is Sequence else None
     if known is not None:
         if star is None and len(known) == count:
             return known
         if star is not None and len(known) >= count - 1:
             end = len(known) - (count - 1 - star)
             return [*known[:star], m.sequence(target, "list", known[star:end]), *known[end:]]
-    if isinstance(value, Sequence):
+    if type(value) is Sequence:
         if len(value.items) == 1 and star is None:
             blurred = m.blur([value.items[0][1]])
             return [items.read(m, blurred, Const(position), target) for position in range(count)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Hashable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, final
 
 from torchlint.interp import calls, names
 from torchlint.model.events import Stored
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from torchlint.interp.machine import Machine
 
 
+@final
 class Super(Object):
     """What `super()` gives."""
 
@@ -26,30 +27,37 @@ class Super(Object):
 
     def lookup(self, name: str) -> Value | None:
         instance = self.instance
-        cls = instance if isinstance(instance, Class) else getattr(instance, "cls", None) or self.after
+        cls = instance if type(instance) is Class else getattr(instance, "cls", None) or self.after
         return cls.lookup(name, self.after)
 
 
 def read(m: Machine, holder: Value, name: str, node: ast.AST) -> Value:
-    if isinstance(holder, Choice):
+    if type(holder) is Choice:
         return m.fork(without_none(m, holder), partial(read, m, name=name, node=node))
+    if type(holder) is External and holder.role is None and holder.attributes is None:
+        return _of_external(m, holder, name)
     if not isinstance(holder, Object):
         return Object(node)
     found = stored(m, holder, name, node)
     if found is not None:
         return found
-    if isinstance(holder, External) and holder.role is None:
-        value = names.external(m, f"{holder.name}.{name}")
-        if isinstance(value, External) and value.owner is None:
-            value.owner, value.key = holder, name
-        return value
-    if isinstance(holder, Unit):
+    if type(holder) is External and holder.role is None:
+        return _of_external(m, holder, name)
+    if type(holder) is Unit:
         return names.member(m, holder, name)
     if name == "__class__" and holder.cls is not None:
         return holder.cls
-    if name == "__name__" and isinstance(holder, Class | Function):
+    if name == "__name__" and isinstance(holder, (Class, Function)):
         return Const(holder.name)
     return m.library.attribute(holder, name, node) or part(holder, name, node)
+
+
+def _of_external(m: Machine, holder: External, name: str) -> Value:
+    dotted = f"{holder.name}.{name}"
+    value = m.externals.get(dotted) or names.external(m, dotted)
+    if type(value) is External and value.owner is None:
+        value.owner, value.key = holder, name
+    return value
 
 
 def without_none(m: Machine, choice: Choice) -> Value:
@@ -65,24 +73,25 @@ def stored(m: Machine, holder: Object, name: str, node: ast.AST) -> Value | None
     """An attribute that the program itself put on the object or its class."""
     table = holder.attributes
     if table is not None and name in table:
-        value = m.read(table[name])
+        entry = table[name]
+        value: Value | None = entry[1] if entry[0] is TRUE else m.read(entry)
         if value is not None:
             return value
     if holder.cls is not None:
         return _bound(m, holder.cls.lookup(name), holder, node)
-    if isinstance(holder, Class):
+    if type(holder) is Class:
         return _bound(m, holder.lookup(name), holder, node)
-    if isinstance(holder, Super):
+    if type(holder) is Super:
         return _bound(m, holder.lookup(name), holder.instance, node)
     return None
 
 
 def _bound(m: Machine, found: Value | None, receiver: Value, node: ast.AST) -> Value | None:
-    if not isinstance(found, Function) or found.binding == "staticmethod":
+    if type(found) is not Function or found.binding == "staticmethod":
         return found
     if found.binding == "classmethod":
         return Bound(found, [getattr(receiver, "cls", None) or receiver])
-    if isinstance(receiver, Class):
+    if type(receiver) is Class:
         return found
     if found.binding == "property":
         return calls.call_with(m, found, [receiver], node)
@@ -107,7 +116,7 @@ def part(holder: Object, key: Hashable, node: ast.AST) -> Object:
 
 
 def write(m: Machine, holder: Value, name: str, value: Value, node: ast.AST) -> None:
-    if isinstance(holder, Choice):
+    if type(holder) is Choice:
         m.each(without_none(m, holder), partial(write, m, name=name, value=value, node=node))
         return
     if not isinstance(holder, Object):
@@ -118,7 +127,7 @@ def write(m: Machine, holder: Value, name: str, value: Value, node: ast.AST) -> 
         return
     if type(value) is not Const or holder.role is not None:
         m.emit(Stored(value, holder, name), node)
-    if isinstance(holder, Unit):
+    if type(holder) is Unit:
         names.lookup(m, holder, name)
         holder.scope.names[name] = (TRUE, names.member(m, holder, name), None)
         m.put(holder.scope.names, name, value)

@@ -110,9 +110,9 @@ def _arguments(m: Machine, node: ast.Call) -> Call:
 
 
 def _spread_keywords(m: Machine, call: Call, value: Value) -> None:
-    if not isinstance(value, Mapping):
+    if type(value) is not Mapping:
         call.open_keywords = True
-        if value.role is not None or isinstance(value, Choice):
+        if value.role is not None or type(value) is Choice:
             call.keywords["**"] = value
         return
     call.open_keywords |= value.is_open
@@ -131,24 +131,24 @@ def call_with(m: Machine, callee: Value, args: list[Value], node: ast.AST) -> Va
 
 
 def invoke(m: Machine, callee: Value, call: Call) -> Value:
-    if isinstance(callee, Choice):
+    if type(callee) is Choice:
         return _invoke_each(m, callee, call)
     call.callee = callee
-    if isinstance(callee, Function):
+    if type(callee) is Function:
         return _call_function(m, callee, call)
-    if isinstance(callee, Bound):
+    if type(callee) is Bound:
         bound = call.with_args([*callee.args, *call.args])
         if callee.keywords:
             bound.keywords = {**callee.keywords, **call.keywords}
         if call.spread is not None:
             bound.spread = (call.spread[0] + len(callee.args), call.spread[1])
         return invoke(m, callee.function, bound)
-    if isinstance(callee, Class):
+    if type(callee) is Class:
         return instances.instantiate(m, callee, call)
     if not isinstance(callee, Object):
         return unseen(m, call, None)
     if callee.role is None:
-        if isinstance(callee, External):
+        if type(callee) is External:
             call.name = callee.name
             known = m.library.call_external(callee, call) or python.call(m, callee.name, call)
             if known is not None:
@@ -156,7 +156,7 @@ def invoke(m: Machine, callee: Value, call: Call) -> Value:
         if callee.owner is not None and isinstance(callee.key, str):
             return _call_unseen_method(m, callee.owner, callee.key, call, callee)
     method = callee.cls.lookup("__call__") if callee.cls else None
-    if isinstance(method, Function):
+    if type(method) is Function:
         return invoke(m, Bound(method, [callee]), call)
     return m.library.call_object(callee, call) or unseen(m, call, None)
 
@@ -168,14 +168,16 @@ def _invoke_each(m: Machine, callee: Choice, call: Call) -> Value:
 
 def _call_method_of_each(m: Machine, receiver: Choice, name: str, call: Call) -> Value:
     present = attributes.without_none(m, receiver)
-    together = m.library.call_on_choice(present, name, call) if isinstance(present, Choice) else None
+    together = m.library.call_on_choice(present, name, call) if type(present) is Choice else None
     return together or m.fork(present, lambda option: call_method(m, option, name, call.with_args(call.args)))
 
 
 def call_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
     call.name = name
-    if isinstance(receiver, Choice):
+    if type(receiver) is Choice:
         return _call_method_of_each(m, receiver, name, call)
+    if type(receiver) is External and receiver.role is None:
+        return invoke(m, attributes.read(m, receiver, name, call.node), call)
     if not isinstance(receiver, Object):
         is_constant = isinstance(receiver, Const)
         return containers.call_method(m, receiver, name, call) if is_constant else unseen(m, call, None)
@@ -189,7 +191,7 @@ def call_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
         if not isinstance(instance, Object):
             return unseen(m, call, None)
         return _call_unseen_method(m, instance, name, call, None)
-    if (isinstance(receiver, External) and receiver.role is None) or type(receiver) is Unit:
+    if type(receiver) is Unit:
         return invoke(m, attributes.read(m, receiver, name, call.node), call)
     return _call_unseen_method(m, receiver, name, call, receiver.parts.get(name) if receiver.parts else None)
 
@@ -198,7 +200,7 @@ def _call_unseen_method(m: Machine, receiver: Object, name: str, call: Call, mem
     """`member` is what reading the attribute gave, if anything did."""
     if member is not None and member.role is not None:
         return invoke(m, member, call)
-    if not isinstance(member, External):
+    if type(member) is not External:
         call.name, call.callee = name, member
     known = m.library.call_method(receiver, name, call) or python.call_method(m, receiver, name, call)
     return known or unseen(m, call, receiver)
@@ -212,7 +214,7 @@ def unseen(m: Machine, call: Call, receiver: Value | None) -> Object:
         m.emit(UnseenCall(call, receiver, result), call.site)
         for value in call.values():
             escapes.escape(m, value, call)
-        if isinstance(receiver, Function):
+        if type(receiver) is Function:
             escapes.escape(m, receiver, call)
     return result
 
@@ -311,5 +313,5 @@ def decorators_of(m: Machine, function: Function) -> list[Value]:
         for node in getattr(function.definition, "decorator_list", ()):
             callee = expressions.evaluate(m, node.func if isinstance(node, ast.Call) else node)
             # A decorator of the project's own is not run: it is taken to keep what the function does.
-            found.append(expressions.evaluate(m, node) if isinstance(callee, External) else callee)
+            found.append(expressions.evaluate(m, node) if type(callee) is External else callee)
     return function.decorators

@@ -55,21 +55,21 @@ def truth(m: Machine, value: Value, node: ast.AST) -> Guard:
         if value.from_version:
             m.consulted_version = True
         return TRUE if value.value else FALSE
-    if isinstance(value, Choice):
+    if type(value) is Choice:
         return _over(m, value, lambda option: truth(m, option, node))
     assert isinstance(value, Object)
-    if isinstance(value, Sequence) and value.kind != "generator":
+    if type(value) is Sequence and value.kind != "generator":
         some = FALSE
         for guard, _ in value.items:
             some |= guard
         return some if value.exact else test(m, value, ("filled", len(value.items)), node)
-    if isinstance(value, Mapping):
+    if type(value) is Mapping:
         if value.entries or not value.is_open:
             return TRUE if value.entries else FALSE
         return test(m, value, "filled", node)
     if value.truth is not None:
         return value.truth
-    if isinstance(value, Counter) and value.least is not None and (value.first or value.least > 0):
+    if type(value) is Counter and value.least is not None and (value.first or value.least > 0):
         return TRUE if value.least else FALSE
     if isinstance(value, _DEFINITE) or value.cls is not None or getattr(value.role, "is_truthy", False):
         return TRUE
@@ -94,9 +94,9 @@ def compare(m: Machine, name: str, left: Value, right: Value, node: ast.AST) -> 
     """`name` is the `ast` class name of the operator."""
     if name in _NEGATED:
         return ~compare(m, _NEGATED[name], left, right, node)
-    if isinstance(left, Choice):
+    if type(left) is Choice:
         return _over(m, left, lambda option: compare(m, name, option, right, node))
-    if isinstance(right, Choice):
+    if type(right) is Choice:
         return _over(m, right, lambda option: compare(m, name, left, option, node))
     folded = _fold(m, name, left, right)
     if folded is not None:
@@ -121,7 +121,7 @@ def compare(m: Machine, name: str, left: Value, right: Value, node: ast.AST) -> 
 def _counts(value: Value) -> bool:
     if isinstance(value, Object) and value.operator in ("Add", "Sub"):
         return any(isinstance(operand, Counter) for operand in value.operands)
-    return isinstance(value, Counter)
+    return type(value) is Counter
 
 
 def _kind(value: Object) -> Kind:
@@ -142,7 +142,7 @@ def _plain(m: Machine, value: Value) -> Any:
     if isinstance(value, Const):
         m.consulted_version |= value.from_version
         return value.value
-    if isinstance(value, Sequence) and (items := value.plain()) is not None:
+    if type(value) is Sequence and (items := value.plain()) is not None:
         return tuple(_plain(m, item) for item in items if item is not value)
     raise TypeError
 
@@ -157,7 +157,7 @@ def _fold(m: Machine, name: str, left: Value, right: Value) -> bool | None:
 
 
 def _against_constant(m: Machine, name: str, subject: Object, constant: Any, node: ast.AST) -> Guard:
-    if isinstance(subject, Counter) and isinstance(constant, int | float):
+    if type(subject) is Counter and isinstance(constant, (int, float)):
         if subject.least is not None and (subject.first or subject.least > constant):
             return TRUE if _FOLD[name](subject.least, constant) else FALSE
         if name == "Lt" and subject.least == constant:
@@ -187,7 +187,7 @@ def _against_constant(m: Machine, name: str, subject: Object, constant: Any, nod
 
 def _contains(m: Machine, item: Value, container: Value, node: ast.AST) -> Guard:
     key = item.value if isinstance(item, Const) else item
-    if isinstance(container, Mapping):
+    if type(container) is Mapping:
         entry = container.entries.get(key)
         if entry is not None and m.path.implies(entry[0]):
             return TRUE
@@ -195,7 +195,7 @@ def _contains(m: Machine, item: Value, container: Value, node: ast.AST) -> Guard
         if entry is None and settled and (isinstance(item, Const) or not container.entries):
             return FALSE
         return test(m, container, ("In", key, len(container.entries)), node)
-    options = container.plain() if isinstance(container, Sequence) else None
+    options = container.plain() if type(container) is Sequence else None
     if options is not None and len(options) <= 6 and all(isinstance(option, Const) for option in options):
         result = FALSE
         for option in options:

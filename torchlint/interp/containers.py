@@ -80,19 +80,19 @@ def store(m: Machine, mapping: Mapping, index: Value, value: Value) -> None:
 
 
 def update(m: Machine, mapping: Mapping, other: Value, node: ast.AST) -> None:
-    if isinstance(other, Choice):
+    if type(other) is Choice:
         m.each(other, lambda option: update(m, mapping, option, node))
         return
-    if isinstance(other, Mapping):
+    if type(other) is Mapping:
         for key, entry in list(other.entries.items()):
             value = m.read(entry)
             if value is not None:
                 m.put(mapping.entries, key, value, mapping.born)
         if not other.is_open:
             return
-    elif isinstance(other, Sequence | loops.Adapter):
+    elif isinstance(other, (Sequence, loops.Adapter)):
         pairs = loops.collect(m, other, node)
-        known = [pair.plain() if isinstance(pair, Sequence) else None for _, pair in pairs.items]
+        known = [pair.plain() if type(pair) is Sequence else None for _, pair in pairs.items]
         if all(pair is not None and len(pair) == 2 for pair in known):
             start = m.path
             for (guard, _), pair in zip(pairs.items, known, strict=True):
@@ -103,19 +103,19 @@ def update(m: Machine, mapping: Mapping, other: Value, node: ast.AST) -> None:
             return
     # Unknown entries may replace the constants that are there.
     for key, entry in list(mapping.entries.items()):
-        if isinstance(entry[1], Const) and not (isinstance(other, Mapping) and key in other.entries):
+        if isinstance(entry[1], Const) and not (type(other) is Mapping and key in other.entries):
             m.put(mapping.entries, key, attributes.part(mapping, (key,), node), mapping.born)
-    if not isinstance(other, Mapping):
+    if type(other) is not Mapping:
         store(m, mapping, Object(node), other) if other.role is not None else escapes.escape(m, other, None)
     m.change(mapping, "is_open", True)
 
 
 def remove(m: Machine, container: Value, index: Value) -> None:
-    if isinstance(container, Sequence):
+    if type(container) is Sequence:
         gone = m.space.fresh(Kind.DOUBTFUL)
         m.change(container, "items", [(guard & ~gone, item) for guard, item in container.items])
         m.change(container, "exact", False)
-    elif isinstance(container, Mapping):
+    elif type(container) is Mapping:
         key = constant(index, index)
         if key in container.entries:
             m.change(container, "entries", {k: v for k, v in container.entries.items() if k != key})
@@ -146,9 +146,9 @@ def pairs_of(m: Machine, mapping: Mapping, node: ast.AST, view: str) -> Sequence
 
 
 def call_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
-    if isinstance(receiver, Sequence):
+    if type(receiver) is Sequence:
         return _list_method(m, receiver, name, call)
-    if isinstance(receiver, Mapping):
+    if type(receiver) is Mapping:
         return _dict_method(m, receiver, name, call)
     return _string_method(m, receiver, name, call)
 
@@ -244,7 +244,7 @@ def _string_method(m: Machine, text: Value, name: str, call: Call) -> Value:
                 result = getattr(str(text.value), name)(*plain)
             except (TypeError, ValueError, LookupError, AttributeError):
                 return Object(call.node)
-            if isinstance(result, list | tuple):
+            if isinstance(result, (list, tuple)):
                 return m.sequence(call.node, "list", [operators.folded(part, operands) for part in result])
             if not isinstance(result, str) or len(result) <= budgets.STRING_LENGTH:
                 return operators.folded(result, operands)

@@ -56,7 +56,7 @@ def define_class(m: Machine, node: ast.ClassDef) -> None:
         plain = expression.value if isinstance(expression, ast.Subscript) else expression
         options = m.options(expressions.evaluate(m, plain))
         base = options[0][1] if len(options) == 1 else Object(expression)
-        if not (isinstance(base, External) and base.name in _NEUTRAL_BASES):
+        if not (type(base) is External and base.name in _NEUTRAL_BASES):
             bases.append(base)
     outer = frame.scope
     body = frame.scope = _ClassScope(outer, outer.unit, m.path, m.epoch)
@@ -65,7 +65,7 @@ def define_class(m: Machine, node: ast.ClassDef) -> None:
     frame.scope, m.path = outer, start
     cls = Class(node, body, bases)
     for _, member, _ in body.names.values():
-        if isinstance(member, Function) and member.owner_class is None and member.definition in node.body:
+        if type(member) is Function and member.owner_class is None and member.definition in node.body:
             member.owner_class = cls
     names.bind(m, node.name, cls)
     if frame.source is m.source:

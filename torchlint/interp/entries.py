@@ -43,7 +43,7 @@ def _release_globals(m: Machine) -> None:
     rebound = inspection.rebound_globals(m.source.tree, m.source)
     for name, entry in list(table.items()):
         value = m.read(entry)
-        if value is None or isinstance(value, Function):
+        if value is None or type(value) is Function:
             continue
         escapes.escape(m, value, None)
         if name in rebound and isinstance(value, Const):
@@ -75,15 +75,15 @@ class _Entries:
             for item in sorted(pending, key=self._turn):
                 assert item.node is not None
                 self.done.add(item.node)
-                if isinstance(item, Class):
+                if type(item) is Class:
                     self._run_class(item)
-                elif isinstance(item, Function) and item.node not in self.m.visited:
+                elif type(item) is Function and item.node not in self.m.visited:
                     with self.m.timeline("function", None) as run:
                         self._enter(run, item, None)
 
     def _turn(self, item: Object) -> tuple[bool, bool]:
         # In a file of models the functions are factories, which would spend the budget on building alone.
-        return not self.trains and isinstance(item, Function), item.hint in self.mentioned
+        return not self.trains and type(item) is Function, item.hint in self.mentioned
 
     def _run_class(self, cls: Class) -> None:
         m = self.m
@@ -97,12 +97,12 @@ class _Entries:
             call.open_args = call.open_keywords = True
 
             def initialise() -> None:
-                if isinstance(constructor, Function):
+                if type(constructor) is Function:
                     self._enter(built, constructor, instance)
                 else:
                     instances.initialise(m, instance, cls, call)
 
-            self._refill(constructor if isinstance(constructor, Function) else None)
+            self._refill(constructor if type(constructor) is Function else None)
             m.library.construct(instance, cls, call, initialise)
             if not m.path:
                 m.path = TRUE
@@ -135,14 +135,14 @@ class _Entries:
         for base in cls.mro:
             source = base.scope.unit.source
             for name, (_, member, _) in base.scope.names.items():
-                if isinstance(member, Function) and source is not None and name != "__init__":
+                if type(member) is Function and source is not None and name != "__init__":
                     escapes.forget_attributes(
                         m, instance, inspection.attributes_set(member.definition, source)
                     )
         for _, value, _ in (instance.attributes or {}).values():
-            if isinstance(value, Sequence) and value.kind != "tuple" and not value.items:
+            if type(value) is Sequence and value.kind != "tuple" and not value.items:
                 m.change(value, "exact", False)
-            elif isinstance(value, Mapping):
+            elif type(value) is Mapping:
                 m.change(value, "is_open", True)
         escapes.escape(m, instance, None)
 
@@ -192,7 +192,7 @@ class _Entries:
     def _or_default(self, unknown: Object, default: ast.expr | None) -> Value:
         """A default that names a layer or a class is one thing that a caller may really choose."""
         m = self.m
-        names_something = isinstance(default, ast.Name | ast.Attribute) or (
+        names_something = isinstance(default, (ast.Name, ast.Attribute)) or (
             isinstance(default, ast.Constant)
             and isinstance(default.value, str)
             and default.value[:1].isupper()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from torchlint.interp import inspection
@@ -26,34 +27,41 @@ from torchlint.model.values import (
 if TYPE_CHECKING:
     from torchlint.interp.machine import Machine
 
+_SECOND = itemgetter(1)
+
 
 def escape(m: Machine, value: Value, call: Call | None) -> None:
     """Tell the library of everything with a role that `value` gives access to."""
-    if type(value) is Const:
+    if type(value) is Const or (type(value) is Object and _is_inert(value)):
         return
     pending = [value]
     seen: set[Value] = set()
     while pending:
         current = pending.pop()
-        if isinstance(current, Choice):
-            pending += [option for _, option in m.options(current)]
+        if type(current) is Choice:
+            pending += map(_SECOND, m.options(current))
             continue
-        if current in seen or not isinstance(current, Object) or isinstance(current, Class | Unit):
+        if (
+            current in seen
+            or not isinstance(current, Object)
+            or type(current) is Class
+            or type(current) is Unit
+        ):
             continue
         seen.add(current)
         if current.role is not None or current.latent is not None:
             m.library.escaped(current, call)
-        if isinstance(current, Sequence):
-            pending += [item for _, item in current.items]
+        if type(current) is Sequence:
+            pending += map(_SECOND, current.items)
             if current.kind == "list" and current.exact and not current.items:
                 m.change(current, "exact", False)
-        elif isinstance(current, Mapping):
+        elif type(current) is Mapping:
             pending += _written(current.entries)
             if not current.is_open:
                 m.change(current, "is_open", True)
-        elif isinstance(current, Bound):
+        elif type(current) is Bound:
             pending += [*current.args, *current.keywords.values(), current.function]
-        elif isinstance(current, Function):
+        elif type(current) is Function:
             pending += _captured(m, current)
         elif current.owner is not None and current.role is None and current.key in _CHANGING_METHODS:
             pending.append(current.owner)
@@ -64,6 +72,10 @@ def escape(m: Machine, value: Value, call: Call | None) -> None:
             pending += [item for item in held if type(item.role) is not kind] if current.role else held
         if current.parts and current.role is None:
             pending += [part for part in current.parts.values() if part.role or part.latent]
+
+
+def _is_inert(value: Object) -> bool:
+    return not (value.role or value.latent or value.attributes or value.parts or value.owner)
 
 
 def escape_holdings(m: Machine, holder: Object, call: Call) -> None:
@@ -116,6 +128,6 @@ def forget_attributes(m: Machine, instance: Object, names: tuple[str, ...]) -> N
 
 
 def _is_plain(value: Value) -> bool:
-    if isinstance(value, Choice):
+    if type(value) is Choice:
         return any(_is_plain(option) for _, option in value.options)
-    return isinstance(value, Const | Sequence | Mapping)
+    return isinstance(value, (Const, Sequence, Mapping))

@@ -46,7 +46,7 @@ def evaluate(m: Machine, node: ast.expr) -> Value:
         if entry is None or entry[0] is not TRUE or type(value := entry[1]) is names.Lazy:
             value = names.load(m, node.id, node)
     elif type(node) is Constant:
-        value = Const(node.value)
+        return Const(node.value)
     elif type(node) is Attribute:
         value = attributes.read(m, evaluate(m, node.value), node.attr, node)
     else:
@@ -191,7 +191,7 @@ def _formatted(m: Machine, node: ast.JoinedStr) -> Value:
     plain = not any(
         isinstance(p, ast.FormattedValue) and (p.format_spec or p.conversion != -1) for p in node.values
     )
-    if plain and all(isinstance(part, Const) and isinstance(part.value, str | int) for part in parts):
+    if plain and all(isinstance(part, Const) and isinstance(part.value, (str, int)) for part in parts):
         text = "".join(str(part.value) for part in parts if isinstance(part, Const))
         if len(text) <= budgets.STRING_LENGTH:
             return Const(text)

@@ -45,7 +45,7 @@ def targets_of(statement: ast.AST) -> Iterator[ast.expr]:
     pending: list[ast.expr] = []
     if isinstance(statement, ast.Assign):
         pending += statement.targets
-    elif isinstance(statement, ast.AugAssign | ast.For) or (
+    elif isinstance(statement, (ast.AugAssign, ast.For)) or (
         isinstance(statement, ast.AnnAssign) and statement.value
     ):
         pending.append(statement.target)
@@ -53,7 +53,7 @@ def targets_of(statement: ast.AST) -> Iterator[ast.expr]:
         pending += [item.optional_vars for item in statement.items if item.optional_vars]
     while pending:
         target = pending.pop()
-        if isinstance(target, ast.Tuple | ast.List):
+        if isinstance(target, (ast.Tuple, ast.List)):
             pending += target.elts
         elif isinstance(target, ast.Starred):
             pending.append(target.value)
@@ -75,7 +75,7 @@ def is_generator(node: ast.AST, source: Source) -> bool:
     pending = list(ast.iter_child_nodes(node))
     while pending:
         child = pending.pop()
-        if isinstance(child, ast.Yield | ast.YieldFrom):
+        if isinstance(child, (ast.Yield, ast.YieldFrom)):
             return True
         if not isinstance(child, (*_DEFINITIONS, ast.Lambda)):
             pending += ast.iter_child_nodes(child)
@@ -94,7 +94,7 @@ def free_names(node: ast.AST, source: Source) -> tuple[str, ...]:
                 bound.add(child.id)
         elif isinstance(child, ast.arg):
             bound.add(child.arg)
-        elif isinstance(child, ast.Global | ast.Nonlocal):
+        elif isinstance(child, (ast.Global, ast.Nonlocal)):
             shared.update(child.names)
     return tuple(name for name in used if name not in bound or name in shared)
 
@@ -102,7 +102,7 @@ def free_names(node: ast.AST, source: Source) -> tuple[str, ...]:
 @kept_with_node
 def attributes_set(node: ast.AST, source: Source) -> tuple[str, ...]:
     """The attributes that a method assigns on its first parameter."""
-    if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) or not node.args.args:
+    if not isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)) or not node.args.args:
         return ()
     receiver = node.args.args[0].arg
     return tuple(
@@ -136,7 +136,7 @@ def binders(node: ast.Module, source: Source) -> dict[str, list[ast.stmt]]:
         for statement in statements_in([top]):
             if isinstance(statement, _DEFINITIONS):
                 names = [statement.name]
-            elif isinstance(statement, ast.Import | ast.ImportFrom):
+            elif isinstance(statement, (ast.Import, ast.ImportFrom)):
                 names = [alias.asname or alias.name.partition(".")[0] for alias in statement.names]
             else:
                 names = [target.id for target in targets_of(statement) if isinstance(target, ast.Name)]

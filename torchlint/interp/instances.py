@@ -34,7 +34,7 @@ def instantiate(m: Machine, cls: Class, call: Call) -> Value:
 
 def initialise(m: Machine, instance: Object, cls: Class, call: Call) -> None:
     constructor = cls.lookup("__init__")
-    if isinstance(constructor, Function):
+    if type(constructor) is Function:
         calls.invoke(m, Bound(constructor, [instance]), call)
     elif is_record(cls):
         _fill_record(m, instance, cls, call)
@@ -67,5 +67,5 @@ def _fill_record(m: Machine, instance: Object, cls: Class, call: Call) -> None:
             if is_tuple:
                 attributes.put(m, instance, (position,), value, call.node)
     finish = cls.lookup("__post_init__")
-    if isinstance(finish, Function):
+    if type(finish) is Function:
         calls.call_with(m, finish, [instance], call.node)

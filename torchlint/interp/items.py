@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from functools import partial
 from typing import TYPE_CHECKING
 
 from torchlint.interp import attributes, calls, conditions, containers, escapes, operators
@@ -29,23 +30,21 @@ _PICKED = 4
 
 
 def read(m: Machine, holder: Value, index: Value, node: ast.AST) -> Value:
-    if isinstance(holder, Choice):
-        return m.fork(attributes.without_none(m, holder), lambda option: read(m, option, index, node))
+    if type(holder) is Choice:
+        return m.fork(attributes.without_none(m, holder), partial(read, m, index=index, node=node))
     if isinstance(holder, Const):
         return _of_string(holder, index, node)
     assert isinstance(holder, Object)
-    if isinstance(holder, Sequence):
-        return m.fork(index, lambda option: of_sequence(m, holder, option, node))
-    if isinstance(holder, Mapping):
-        return m.fork(
-            index, lambda option: of_mapping(m, holder, option, node) or _missing(m, holder, option, node)
-        )
-    if isinstance(holder, Class):
+    if type(holder) is Sequence:
+        return m.fork(index, partial(of_sequence, m, holder, node=node))
+    if type(holder) is Mapping:
+        return m.fork(index, partial(_entry, m, holder, node=node))
+    if type(holder) is Class:
         return holder
     if holder.operator == "vars" and isinstance(constant(index), str):
         return attributes.read(m, holder.operands[0], constant(index), node)
     method = holder.cls.lookup("__getitem__") if holder.cls else None
-    if isinstance(method, Function):
+    if type(method) is Function:
         return calls.call_with(m, method, [holder, index], node)
     key = (constant(index, index),)
     if holder.attributes and key in holder.attributes and (written := m.read(holder.attributes[key])):
@@ -55,7 +54,7 @@ def read(m: Machine, holder: Value, index: Value, node: ast.AST) -> Value:
 
 
 def write(m: Machine, holder: Value, index: Value, value: Value, node: ast.AST) -> None:
-    if isinstance(holder, Choice):
+    if type(holder) is Choice:
         m.each(attributes.without_none(m, holder), lambda option: write(m, option, index, value, node))
         return
     if not isinstance(holder, Object) or m.library.set_item(holder, index, value, node):
@@ -64,9 +63,9 @@ def write(m: Machine, holder: Value, index: Value, value: Value, node: ast.AST) 
         m.emit(Stored(value, holder, None), node)
     if holder.operator == "vars" and isinstance(constant(index), str):
         attributes.write(m, holder.operands[0], constant(index), value, node)
-    elif isinstance(holder, Mapping):
+    elif type(holder) is Mapping:
         containers.store(m, holder, index, value)
-    elif isinstance(holder, Sequence):
+    elif type(holder) is Sequence:
         _replace(m, holder, index, value, node)
     else:
         attributes.put(m, holder, (constant(index, index),), value, node)
@@ -82,7 +81,7 @@ def _slice_of(index: Value) -> slice | None:
 
 def _of_string(text: Const, index: Value, node: ast.AST) -> Value:
     where = _slice_of(index) or constant(index)
-    if isinstance(text.value, str) and isinstance(where, int | slice):
+    if isinstance(text.value, str) and isinstance(where, (int, slice)):
         try:
             return operators.folded(str(text.value)[where], [text])
         except IndexError:
@@ -91,7 +90,7 @@ def _of_string(text: Const, index: Value, node: ast.AST) -> Value:
 
 
 def _position(index: Value) -> int | None:
-    if isinstance(index, Counter) and index.first:
+    if type(index) is Counter and index.first:
         return index.least
     return index.value if isinstance(index, Const) and isinstance(index.value, int) else None
 
@@ -199,7 +198,9 @@ def of_mapping(m: Machine, mapping: Mapping, index: Value, node: ast.AST) -> Val
     return m.merge([*options, (rest, found[-1][1])])
 
 
-def _missing(m: Machine, mapping: Mapping, index: Value, node: ast.AST) -> Value:
+def _entry(m: Machine, mapping: Mapping, index: Value, node: ast.AST) -> Value:
+    if (found := of_mapping(m, mapping, index, node)) is not None:
+        return found
     if mapping.default is None or mapping.is_open:
         return attributes.part(mapping, (constant(index, index),), node)
     made = calls.call_with(m, mapping.default, [], node)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, final
 
 from torchlint.interp import (
     assignments,
@@ -39,6 +39,7 @@ Body = Callable[[Value], None]
 _INDEXED_RANGE = 4
 
 
+@final
 class Adapter(Object):
     """A lazy `range`, `enumerate`, `zip` or `iter`, named by `operator`, over `operands`."""
 
@@ -120,7 +121,7 @@ def comprehend(
 def collect(m: Machine, iterable: Value, node: ast.AST) -> Sequence:
     """A new list of the iterable's elements."""
     made = m.sequence(node, "list", [])
-    if isinstance(iterable, Sequence):
+    if type(iterable) is Sequence:
         _announce(m, iterable, node)
         made.items, made.exact, made.kind = (
             iterable.items,
@@ -138,14 +139,14 @@ def for_each(
     m: Machine, iterable: Value, node: ast.AST, body: Body, twice: bool = True, shown: Value | None = None
 ) -> None:
     """Run `body` on the elements. `shown` is the iterable as the loop spells it."""
-    if isinstance(iterable, Choice):
-        known_somewhere = any(isinstance(option, Sequence | Mapping) for _, option in iterable.options)
+    if type(iterable) is Choice:
+        known_somewhere = any(isinstance(option, (Sequence, Mapping)) for _, option in iterable.options)
         if known_somewhere and not m.exhausted and len(m.options(iterable)) <= 2:
             m.each(iterable, lambda option: for_each(m, option, node, body, twice))
             return None
-    elif isinstance(iterable, Adapter) and iterable.operator == "iter":
+    elif type(iterable) is Adapter and iterable.operator == "iter":
         return for_each(m, iterable.operands[0], node, body, twice, shown)
-    elif isinstance(iterable, Adapter) and iterable.operator == "enumerate":
+    elif type(iterable) is Adapter and iterable.operator == "enumerate":
         inner, start = iterable.operands
         return for_each(
             m, inner, node, lambda item: body(_numbered(m, start, item, node)), twice, shown or iterable
@@ -167,13 +168,13 @@ def for_each(
 
 
 def _announce(m: Machine, iterable: Value, node: ast.AST, whole: bool = True) -> None:
-    if isinstance(iterable, Choice):
+    if type(iterable) is Choice:
         m.each(iterable, lambda option: _announce(m, option, node, whole))
-    elif isinstance(iterable, Adapter):
+    elif type(iterable) is Adapter:
         for operand in iterable.operands:
             _announce(m, operand, node, whole)
     else:
-        if isinstance(iterable, Sequence) and iterable.kind == "generator" and iterable.role is None:
+        if type(iterable) is Sequence and iterable.kind == "generator" and iterable.role is None:
             m.library.generator(iterable)
         if iterable.role is not None:
             m.emit(Iterated(iterable.role, whole), node)
@@ -185,15 +186,15 @@ def take_next(m: Machine, iterator: Value, node: ast.AST) -> Value:
 
 
 def _known(m: Machine, iterable: Value, node: ast.AST) -> Sequence | None:
-    if isinstance(iterable, Sequence):
+    if type(iterable) is Sequence:
         return iterable if iterable.items or iterable.exact else None
-    if isinstance(iterable, Mapping):
+    if type(iterable) is Mapping:
         return containers.pairs_of(m, iterable, node, "keys")
-    if isinstance(iterable, Adapter):
+    if type(iterable) is Adapter:
         return _known_adapter(m, iterable, node)
     if isinstance(iterable, Object) and iterable.role is not None:
         found = m.library.elements(iterable, node)
-        return found if isinstance(found, Sequence) else None
+        return found if type(found) is Sequence else None
     return None
 
 
@@ -231,9 +232,9 @@ def _known_adapter(m: Machine, adapter: Adapter, node: ast.AST) -> Sequence | No
 
 def element(m: Machine, iterable: Value, node: ast.AST, number: int | None) -> Value:
     """An element for the first pass (0), a later one (1), or any (None)."""
-    if isinstance(iterable, Choice):
+    if type(iterable) is Choice:
         return m.fork(iterable, lambda option: element(m, option, node, number))
-    if isinstance(iterable, Adapter):
+    if type(iterable) is Adapter:
         first = iterable.operands[0] if iterable.operands else NONE
         if iterable.operator == "range":
             rising = isinstance(constant(iterable.operands[2]), int) and constant(iterable.operands[2]) > 0
@@ -243,18 +244,18 @@ def element(m: Machine, iterable: Value, node: ast.AST, number: int | None) -> V
         if iterable.operator == "enumerate":
             return m.sequence(node, "tuple", [_counter(NONE, None, node), element(m, first, node, number)])
         return m.sequence(node, "tuple", [element(m, operand, node, number) for operand in iterable.operands])
-    if isinstance(iterable, Sequence) and len(iterable.items) == 1 and iterable.items[0][0] is TRUE:
+    if type(iterable) is Sequence and len(iterable.items) == 1 and iterable.items[0][0] is TRUE:
         return iterable.items[0][1]
     if isinstance(iterable, calls.Generator):
         iterable.abandon(m)
-    elif isinstance(iterable, Sequence):
+    elif type(iterable) is Sequence:
         escapes.escape(m, iterable, None)
     elif isinstance(iterable, Object):
         found = m.library.element(iterable, node) if iterable.role is not None else None
         if found is not None:
             return found
         method = iterable.cls and (iterable.cls.lookup("__iter__") or iterable.cls.lookup("__next__"))
-        if isinstance(method, Function):
+        if type(method) is Function:
             escapes.escape(m, iterable, None)
     unknown = Object(node)
     unknown.operator, unknown.operands = "element", (iterable,)

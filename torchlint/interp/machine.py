@@ -64,7 +64,7 @@ def _is_plain(value: Value) -> bool:
     if type(value) is Object:
         return value.role is None and value.call is None and value.latent is None
     return isinstance(value, Const) or (
-        isinstance(value, Sequence)
+        type(value) is Sequence
         and value.kind == "tuple"
         and all(
             isinstance(item, Const) or (type(item) is Object and item.role is None) for _, item in value.items
@@ -74,7 +74,7 @@ def _is_plain(value: Value) -> bool:
 
 def _is_number(value: Value) -> bool:
     if isinstance(value, Const):
-        return isinstance(value.value, int | float)
+        return isinstance(value.value, (int, float))
     return getattr(value, "builtin", "") == "number"
 
 
@@ -139,9 +139,10 @@ class Machine:
     def read(self, entry: Entry) -> Value | None:
         """None if nothing was written on this path."""
         value: Value = entry[1]
-        if entry[0] is TRUE or entry[0] is self.path:
+        path = self.path
+        if entry[0] is TRUE or entry[0] is path or entry[0].given(path) is TRUE:
             return value
-        options = visible(entry, self.path)
+        options = visible(entry, path)
         return self.merge(options) if options else None
 
     def layered(self, older: Entry | None, value: Any, forgotten: Callable[[], Any]) -> Entry:
@@ -188,7 +189,7 @@ class Machine:
 
     def options(self, value: Value) -> Options[Value]:
         """The alternatives that fit the current path."""
-        if not isinstance(value, Choice):
+        if type(value) is not Choice:
             return ((TRUE, value),)
         path = self.path
         if path is TRUE:
@@ -201,7 +202,7 @@ class Machine:
         path = self.path
         merged: dict[object, tuple[Guard, Value]] = {}
         for guard, value in options:
-            for inner_guard, inner in value.options if isinstance(value, Choice) else ((TRUE, value),):
+            for inner_guard, inner in value.options if type(value) is Choice else ((TRUE, value),):
                 both = guard if inner_guard is TRUE else guard & inner_guard
                 if both is not FALSE and (both & path) is not FALSE:
                     key: object = (type(inner.value), inner.value) if isinstance(inner, Const) else inner
@@ -228,7 +229,7 @@ class Machine:
 
     def fork(self, value: Value, action: Callable[[Value], Value]) -> Value:
         """Run `action` for each alternative, on that alternative's path."""
-        if not isinstance(value, Choice):
+        if type(value) is not Choice:
             return action(value)
         options = self.options(value)
         if len(options) == 1:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, final
 
 from torchlint.interp import budgets, escapes, inspection, machine, statements
 from torchlint.model.events import Run
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 _BUILTINS = frozenset(dir(builtins)) | {"xrange", "exit", "quit", "unicode", "long"}
 
 
+@final
 class Lazy(Value):
     """An import that nothing has used yet, so that its file has not been read."""
 
@@ -54,6 +55,10 @@ def load(m: Machine, name: str, node: ast.AST) -> Value:
                 return value
             return Object(node)
         scope = scope.parent
+    entry = scope.names.get(name)
+    if entry is not None and entry[0] is TRUE and scope.unit is m.unit:
+        found: Value = entry[1]
+        return found.force() if type(found) is Lazy else found
     return lookup(m, scope.unit, name) or _unbound(m, scope.unit, name, node)
 
 
@@ -114,8 +119,8 @@ def lookup(m: Machine, unit: Unit, name: str) -> Value | None:
     unit.asked.add(f"*{name}")  # star imports can form cycles
     try:
         for star in reversed(unit.stars):
-            origin = star.force() if isinstance(star, Lazy) else star
-            found = lookup(m, origin, name) if isinstance(origin, Unit) else None
+            origin = star.force() if type(star) is Lazy else star
+            found = lookup(m, origin, name) if type(origin) is Unit else None
             if found is not None:
                 unit.scope.names[name] = (TRUE, found, None)
                 return found
@@ -126,9 +131,9 @@ def lookup(m: Machine, unit: Unit, name: str) -> Value | None:
 
 def member(m: Machine, module: Value, name: str) -> Value:
     """What `from module import name` gives."""
-    if isinstance(module, External):
+    if type(module) is External:
         return external(m, f"{module.name}.{name}")
-    if isinstance(module, Unit):
+    if type(module) is Unit:
         entry = module.scope.names.get(name)
         found = lookup(m, module, name)
         # `from . import name` in a package asks the package for the very name that it is binding.
@@ -211,8 +216,8 @@ def _unbound(m: Machine, unit: Unit, name: str, node: ast.AST | None) -> Value:
     if name in _BUILTINS and node is not None:
         value = external(m, f"builtins.{name}")
     else:
-        stars = [star.force() if isinstance(star, Lazy) else star for star in unit.stars]
-        dotted = m.library.unbound(name, [star.name for star in stars if isinstance(star, External)])
+        stars = [star.force() if type(star) is Lazy else star for star in unit.stars]
+        dotted = m.library.unbound(name, [star.name for star in stars if type(star) is External])
         value = external(m, dotted) if dotted else _named(name, node)
     if name not in unit.scope.names:
         unit.scope.names[name] = (TRUE, value, None)
@@ -241,7 +246,7 @@ def _run_binders(m: Machine, unit: Unit, name: str) -> None:
             statements.execute(m, [statement])
     m.path = TRUE
     entry = unit.scope.names.get(name)
-    if entry is not None and not isinstance(entry[1], Function | Class | Lazy):
+    if entry is not None and not isinstance(entry[1], (Function, Class, Lazy)):
         _unsettle(m, entry[1])
     m.frame, m.path, m.run, m.journal, m.iteration, m.step_limit, m.raised, m.consulted_version = outer
 
@@ -250,5 +255,5 @@ def _unsettle(m: Machine, value: Value) -> None:
     """The statements that we skipped may have changed a global object."""
     if isinstance(value, Object) and value.cls is not None and value.role is None and value.attributes:
         escapes.forget_attributes(m, value, tuple(key for key in value.attributes if isinstance(key, str)))
-    if value.role is not None or isinstance(value, Sequence | Mapping) or getattr(value, "latent", None):
+    if value.role is not None or isinstance(value, (Sequence, Mapping)) or getattr(value, "latent", None):
         escapes.escape(m, value, None)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from torchlint.interp import budgets, loops
-from torchlint.model.values import Choice, Const, Counter, Object, Sequence, Value, VersionConst
+from torchlint.model.values import Choice, Const, Counter, Object, Sequence, Value, VersionConst, constant
 
 if TYPE_CHECKING:
     from torchlint.interp.machine import Machine
@@ -57,24 +58,18 @@ def derived(name: str, operands: list[Value], node: ast.AST, builtin: str = "") 
 
 
 def folded(value: Any, operands: list[Value]) -> Const:
-    versioned = any(isinstance(operand, VersionConst) for operand in operands)
-    return VersionConst(value) if versioned else Const(value)
+    return VersionConst(value) if VersionConst in map(type, operands) else Const(value)
 
 
 def builtin_kind(value: Value) -> str:
     """`number`, `str` or `bool`, if the value is surely one."""
-    if isinstance(value, Const):
-        return (
-            "str"
-            if isinstance(value.value, str)
-            else "number"
-            if isinstance(value.value, int | float)
-            else ""
-        )
-    if isinstance(value, Choice):
+    if isinstance(value, Object):
+        return value.builtin
+    if type(value) is Choice:
         kinds = {builtin_kind(option) for _, option in value.options}
         return kinds.pop() if len(kinds) == 1 else ""
-    return value.builtin if isinstance(value, Object) else ""
+    literal = constant(value)
+    return "str" if isinstance(literal, str) else "number" if isinstance(literal, (int, float)) else ""
 
 
 def binary(m: Machine, name: str, left: Value, right: Value, node: ast.AST) -> Value:
@@ -82,8 +77,8 @@ def binary(m: Machine, name: str, left: Value, right: Value, node: ast.AST) -> V
         result = _fold(name, left.value, right.value)
         if result is not None:
             return folded(result, [left, right])
-    elif _is_sequence(left) or (_is_sequence(right) and left.role is None):
-        return m.fork(left, lambda option: _on_sequences(m, name, option, right, node))
+    elif _is_sequence(left) or (left.role is None and _is_sequence(right)):
+        return m.fork(left, partial(_on_sequences, m, name, right=right, node=node))
     else:
         tensor = m.library.operate(name, [left, right], node)
         if tensor is not None:
@@ -91,13 +86,13 @@ def binary(m: Machine, name: str, left: Value, right: Value, node: ast.AST) -> V
     kinds = builtin_kind(left), builtin_kind(right)
     kind = "str" if "str" in kinds else "number" if kinds == ("number", "number") else ""
     value = derived(name, [left, right], node, kind)
-    if isinstance(left, Counter) or isinstance(right, Counter):
+    if type(left) is Counter or type(right) is Counter:
         value.builtin = "number"
     return value
 
 
 def unary(m: Machine, name: str, operand: Value, node: ast.AST) -> Value:
-    if isinstance(operand, Const) and isinstance(operand.value, int | float) and name in _UNARY:
+    if isinstance(operand, Const) and isinstance(operand.value, (int, float)) and name in _UNARY:
         return Const(_UNARY[name](operand.value))
     return m.library.operate(name, [operand], node) or derived(name, [operand], node, builtin_kind(operand))
 
@@ -105,10 +100,10 @@ def unary(m: Machine, name: str, operand: Value, node: ast.AST) -> Value:
 def _fold(name: str, left: Any, right: Any) -> Any:
     if isinstance(left, str) and isinstance(right, str) and name == "Add":
         return left + right if len(left) + len(right) <= budgets.STRING_LENGTH else None
-    if isinstance(left, str) and name == "Mod" and isinstance(right, int | str):
+    if isinstance(left, str) and name == "Mod" and isinstance(right, (int, str)):
         simple = left.count("%") == 1 and ("%s" in left or ("%d" in left and isinstance(right, int)))
         return left % right if simple and len(left) <= budgets.STRING_LENGTH else None
-    numbers = isinstance(left, int | float) and isinstance(right, int | float)
+    numbers = isinstance(left, (int, float)) and isinstance(right, (int, float))
     if not numbers or name not in _BINARY or abs(left) > _LARGEST or abs(right) > _LARGEST:
         return None
     try:
@@ -118,9 +113,9 @@ def _fold(name: str, left: Any, right: Any) -> Any:
 
 
 def _is_sequence(value: Value) -> bool:
-    if isinstance(value, Choice):
+    if type(value) is Choice:
         return all(isinstance(option, Sequence) for _, option in value.options)
-    return isinstance(value, Sequence)
+    return type(value) is Sequence
 
 
 def _on_sequences(m: Machine, name: str, left: Value, right: Value, node: ast.AST) -> Value:
@@ -131,7 +126,7 @@ def _on_sequences(m: Machine, name: str, left: Value, right: Value, node: ast.AS
         if len(joined.items) <= budgets.SEQUENCE_ITEMS:
             return joined
         return m.blur([joined])
-    if name == "Mult" and isinstance(left, Sequence):
+    if name == "Mult" and type(left) is Sequence:
         times = right.value if isinstance(right, Const) and isinstance(right.value, int) else None
         short = times is not None and times * len(left.items) <= budgets.UNROLLED_ITEMS
         repeated = m.sequence(node, left.kind, [], left.exact and short)

@@ -198,10 +198,10 @@ def _len(m: Machine, call: Call) -> Value | None:
     if not call.args:
         return None
     sized = call.args[0]
-    if isinstance(sized, Object) and sized.role is not None and not isinstance(sized, Sequence):
+    if isinstance(sized, Object) and sized.role is not None and type(sized) is not Sequence:
         sized = m.library.elements(sized, call.node) or sized
-    if isinstance(sized, Sequence | Mapping):
-        known = sized.plain() if isinstance(sized, Sequence) else None
+    if isinstance(sized, (Sequence, Mapping)):
+        known = sized.plain() if type(sized) is Sequence else None
         if known is not None:
             return Const(len(known))
         size = Object(call.node)  # it may have grown since the last time
@@ -252,7 +252,7 @@ def _reduce(m: Machine, call: Call) -> Value:
             holds = holds | test if name == "any" else holds & test
         return conditions.as_value(m, holds, call.node)
     numbers = [constant(value) for value in values]
-    if all(isinstance(number, int | float) for number in numbers):
+    if all(isinstance(number, (int, float)) for number in numbers):
         return Const(min(numbers) if name == "min" else max(numbers))
     return m.library.operate(name, values, call.node) or operators.derived(name, values, call.node)
 
@@ -262,7 +262,7 @@ def _super(m: Machine, call: Call) -> Value | None:
     function = m.frame.function
     cls = call.get(0) or (function.owner_class if function else None)
     instance = call.get(1) or m.frame.receiver
-    return attributes.Super(instance, cls) if isinstance(cls, Class) and instance is not None else None
+    return attributes.Super(instance, cls) if type(cls) is Class and instance is not None else None
 
 
 @_function("type")
@@ -277,7 +277,7 @@ def _isinstance(m: Machine, call: Call) -> Value | None:
     if len(call.args) != 2:
         return None
     subject, kinds = call.args
-    classes = (kinds.plain() if isinstance(kinds, Sequence) else None) or [kinds]
+    classes = (kinds.plain() if type(kinds) is Sequence else None) or [kinds]
     verdicts = []
     for guard, value in m.options(subject):
         holds = FALSE
@@ -301,11 +301,11 @@ def _isinstance(m: Machine, call: Call) -> Value | None:
 
 def _is_instance(m: Machine, value: Value, cls: Value) -> bool | None:
     own = value.cls if isinstance(value, Object) else None
-    if isinstance(cls, Class):
+    if type(cls) is Class:
         if own is not None:
             return cls in own.mro
-        return False if isinstance(value, Const | Sequence | Mapping | Function | Class) else None
-    if not isinstance(cls, External):
+        return False if isinstance(value, (Const, Sequence, Mapping, Function, Class)) else None
+    if type(cls) is not External:
         return None
     if own is not None and cls.name in own.unseen_bases:
         return True
@@ -313,9 +313,9 @@ def _is_instance(m: Machine, value: Value, cls: Value) -> bool | None:
     if package == "builtins" and (name in _TYPES or name in _CONTAINERS):
         if isinstance(value, Const):
             return name in _TYPES and isinstance(value.value, _TYPES[name])
-        if isinstance(value, Sequence | Mapping):
+        if isinstance(value, (Sequence, Mapping)):
             return name == getattr(value, "kind", "dict")
-        if isinstance(value, Function | Class | Bound) or (own is not None and not own.unseen_bases):
+        if isinstance(value, (Function, Class, Bound)) or (own is not None and not own.unseen_bases):
             return False
     return m.library.is_instance(value, cls.name)
 
@@ -363,7 +363,7 @@ def _hasattr(m: Machine, call: Call) -> Value | None:
             return Const(name is not ... and isinstance(holder, Const) and hasattr(holder.value, str(name)))
         entry = holder.attributes.get(name) if holder.attributes else None
         present = (entry is not None and m.path.implies(entry[0])) or (holder.cls and holder.cls.lookup(name))
-        if present or (name == "__call__" and isinstance(holder, Function | Class | Bound)):
+        if present or (name == "__call__" and isinstance(holder, (Function, Class, Bound))):
             return Const(True)
         flag = Object(call.node)
         flag.builtin, flag.operator, flag.operands = "bool", "hasattr", (holder, *call.args[1:])
@@ -373,7 +373,7 @@ def _hasattr(m: Machine, call: Call) -> Value | None:
         return flag
 
     subject = call.args[0]
-    return m.fork(subject, check) if isinstance(subject, Choice) else check(subject)
+    return m.fork(subject, check) if type(subject) is Choice else check(subject)
 
 
 @_function("functools.partial")

@@ -23,8 +23,10 @@ def execute(m: Machine, block: list[ast.stmt]) -> None:
         if m.path is FALSE:
             return
         m.steps += 1
-        handler = _HANDLERS.get(type(statement))
-        if handler is not None:
+        if type(statement) is ast.Expr:
+            if type(statement.value) is not ast.Constant:
+                expressions.evaluate(m, statement.value)
+        elif (handler := _HANDLERS.get(type(statement))) is not None:
             handler(m, statement)
 
 
@@ -33,7 +35,10 @@ def _if(m: Machine, node: ast.If) -> None:
     test = expressions.condition(m, node.test)
     by_version = m.consulted_version and not test.order
     start = m.path
-    then, otherwise = start & test, start & ~test
+    if test.order:
+        then, otherwise = start & test, start & ~test
+    else:
+        then, otherwise = (start, FALSE) if test is TRUE else (FALSE, start)
     if then is FALSE or otherwise is FALSE:
         taken, skipped = (node.orelse, node.body) if then is FALSE else (node.body, node.orelse)
         for iteration in m.iteration.nest() if m.iteration else ():
@@ -124,7 +129,7 @@ def _continue(m: Machine, node: ast.Continue) -> None:
 
 def _try(m: Machine, node: ast.Try) -> None:
     start, outer_raised = m.path, m.raised
-    imports_only = all(isinstance(statement, ast.Import | ast.ImportFrom) for statement in node.body)
+    imports_only = all(isinstance(statement, (ast.Import, ast.ImportFrom)) for statement in node.body)
     failed = m.space.fresh(Kind.UNLIKELY, node) if node.handlers and not imports_only else FALSE
     m.path, m.raised = start & ~failed, FALSE
     execute(m, node.body)
@@ -172,14 +177,14 @@ def _with(m: Machine, node: ast.With, position: int = 0) -> None:
     leave = m.library.enter(manager, item.context_expr)
     cls = manager.cls if isinstance(manager, Object) and leave is None else None
     enter, exit_ = (cls.lookup("__enter__"), cls.lookup("__exit__")) if cls else (None, None)
-    if isinstance(enter, Function):
+    if type(enter) is Function:
         body(calls.call_with(m, Bound(enter, [manager]), [], item.context_expr))
     else:
         body(manager)
     after, m.path = m.path, start
     if leave is not None:
         leave()
-    elif isinstance(exit_, Function):
+    elif type(exit_) is Function:
         calls.call_with(m, Bound(exit_, [manager]), [NONE, NONE, NONE], item.context_expr)
     m.path = after
 
@@ -227,20 +232,14 @@ def _pattern(m: Machine, pattern: ast.pattern, subject: Value) -> Guard:
             names.bind(m, pattern.name, subject)
         return TRUE
     for inner in ast.walk(pattern):
-        if isinstance(inner, ast.MatchAs | ast.MatchStar) and inner.name:
+        if isinstance(inner, (ast.MatchAs, ast.MatchStar)) and inner.name:
             names.bind(m, inner.name, Object(inner))
     return m.space.fresh(Kind.OPAQUE, pattern)
-
-
-def _expression(m: Machine, node: ast.Expr) -> None:
-    if type(node.value) is not ast.Constant:
-        expressions.evaluate(m, node.value)
 
 
 def _handlers() -> dict[type, Callable[[Machine, Any], object]]:
     """Built on first use, since the modules of the interpreter import each other."""
     return {
-        ast.Expr: _expression,
         ast.Assign: assignments.run_assign,
         ast.AnnAssign: assignments.run_annotated,
         ast.AugAssign: assignments.run_augmented,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, final
 
 from torchlint.model.devices import Place
 from torchlint.model.events import Event
@@ -34,6 +34,7 @@ class Link:
         return self.since <= index and (self.until is None or index < self.until)
 
 
+@final
 class Module(Role):
     """The program changes the facts, `trainable` and `frozen`, so rules read them from events."""
 

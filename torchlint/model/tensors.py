@@ -6,7 +6,7 @@ import heapq
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, final
 
 from torchlint.knowledge.operations import Saves
 from torchlint.model.devices import UNKNOWN_PLACE, Place
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from torchlint.model.modules import Module
 
 
+@final
 class Tensor(Role):
     """The program changes `needs_grad` and `lacks_grad`, so rules read them from events, not from here."""
 

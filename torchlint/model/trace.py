@@ -16,7 +16,7 @@ from torchlint.model.events import Event, Run
 from torchlint.model.findings import Finding, Fix, Related
 from torchlint.model.guards import Guard
 from torchlint.model.sites import Site
-from torchlint.model.values import Role, Value, alternatives
+from torchlint.model.values import Const, Role, Value, alternatives
 from torchlint.syntax.source import Source
 
 EventT = TypeVar("EventT", bound=Event)
@@ -99,7 +99,11 @@ class Trace:
 
     def values(self, node: ast.AST) -> list[Value]:
         """All that an expression of the checked file evaluated to. Empty if it was never reached."""
-        return [option for value in self._seen.get(node, ()) for _, option in alternatives(value)]
+        if type(node) is ast.Constant:  # literals are too many to record
+            return [Const(node.value)]
+        if node not in self._seen:
+            return []
+        return [option for value in self._seen[node] for _, option in alternatives(value)]
 
     def is_dead(self, node: ast.AST) -> bool:
         """Whether only other torch versions than the target reach this node of the checked file."""
@@ -155,7 +159,7 @@ class Trace:
             facts = " ".join(
                 f"{name}={value.value if isinstance(value, Role) else value!r}"
                 for name, value in vars(event).items()
-                if name not in Event.__annotations__ and isinstance(value, Role | Value | str | bool | Guard)
+                if name not in Event.__annotations__ and isinstance(value, (Role, Value, str, bool, Guard))
             )
             lines.append(f"{event.site!r} {type(event).__name__} {facts} [{event.guard!r}]")
         return lines

@@ -1,11 +1,15 @@
-"""What an expression can evaluate to. These are Python's values; a `Role` says what one is to torch."""
+"""What an expression can evaluate to. These are Python's values; a `Role` says what one is to torch.
+
+Hot code tests for a final class with `type(value) is`, since a failing `isinstance` costs four times as much.
+"""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Hashable
 from collections.abc import Sequence as AnySequence
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from itertools import chain, repeat
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, final
 
 from torchlint.model.guards import FALSE, TRUE, Guard
 
@@ -60,6 +64,7 @@ class VersionConst(Const):
 NONE, YES, NO = Const(None), Const(True), Const(False)
 
 
+@final
 class Choice(Value):
     """Different values on different paths. The guards exclude each other, and choices never nest."""
 
@@ -108,6 +113,7 @@ class Object(Value):
         return f"<{kind} {self.hint or id(self) % 9973}>"
 
 
+@final
 class Counter(Object):
     """A loop's index. It is `least` in the first pass, and at least that in a later one."""
 
@@ -116,6 +122,7 @@ class Counter(Object):
     first = False
 
 
+@final
 class External(Object):
     """A name from outside the project, such as `torch.nn.Linear` or `builtins.len`."""
 
@@ -128,6 +135,7 @@ class External(Object):
         return self.name
 
 
+@final
 class Sequence(Object):
     """A list, tuple, set or generator. Unless `exact`, each item stands for any number of elements."""
 
@@ -152,6 +160,7 @@ class Sequence(Object):
         return f"<{self.kind} of {len(self.items)}>"
 
 
+@final
 class Mapping(Object):
     """A dict. A key is a constant's value, or else the key object itself."""
 
@@ -181,6 +190,7 @@ class Scope:
         self.outer_names: dict[str, Scope] | None = None
 
 
+@final
 class Unit(Object):
     """A module or package of the project."""
 
@@ -194,6 +204,7 @@ class Unit(Object):
         self.executed: set[ast.stmt] = set()
 
 
+@final
 class Function(Object):
     owner_class: Class | None = None
     binding = "method"
@@ -207,20 +218,21 @@ class Function(Object):
         self.hint = self.name = getattr(node, "name", "<lambda>")
 
 
+@final
 class Class(Object):
     def __init__(self, node: ast.ClassDef, scope: Scope, bases: list[Value]) -> None:
         self.node = self.definition = node
         self.hint = self.name = node.name
         self.scope = scope
-        inherited = [ancestor for base in bases if isinstance(base, Class) for ancestor in base.mro]
+        inherited = [ancestor for base in bases if type(base) is Class for ancestor in base.mro]
         self.mro: list[Class] = [self, *reversed(dict.fromkeys(reversed(inherited)))]
-        self.foreign_bases = [base for base in bases if not isinstance(base, Class)]
+        self.foreign_bases = [base for base in bases if type(base) is not Class]
 
     @property
     def unseen_bases(self) -> list[str]:
         """The dotted names of the ancestors whose source we do not have; `?` for a nameless one."""
         bases = (base for cls in self.mro for base in cls.foreign_bases)
-        return [base.name if isinstance(base, External) else "?" for base in bases]
+        return [base.name if type(base) is External else "?" for base in bases]
 
     def lookup(self, name: str, after: Class | None = None) -> Value | None:
         mro = self.mro
@@ -232,6 +244,7 @@ class Class(Object):
         return None
 
 
+@final
 class Bound(Object):
     """A method with its receiver, or a `functools.partial`."""
 
@@ -336,33 +349,39 @@ def visible(entry: Entry, path: Guard) -> list[tuple[Guard, Any]]:
 
 
 def alternatives(value: Value) -> Options[Value]:
-    return value.options if isinstance(value, Choice) else ((TRUE, value),)
+    return value.options if type(value) is Choice else ((TRUE, value),)
 
 
 def roles(value: Value | None, kind: type[RoleT]) -> list[tuple[Guard, RoleT]]:
     """The alternatives of a value that have this role."""
     if value is None:
         return []
-    if isinstance(value, Choice):
-        return [(guard, option.role) for guard, option in value.options if isinstance(option.role, kind)]
-    return [(TRUE, value.role)] if isinstance(value.role, kind) else []
+    if type(value) is Choice:
+        return _roles_of_choice(value, kind)
+    role = value.role
+    return [(TRUE, role)] if role is not None and isinstance(role, kind) else []
+
+
+def _roles_of_choice(choice: Choice, kind: type[RoleT]) -> list[tuple[Guard, RoleT]]:
+    return [(guard, option.role) for guard, option in choice.options if isinstance(option.role, kind)]
 
 
 def contents(value: Value, guard: Guard = TRUE, depth: int = 4) -> list[tuple[Guard, Value]]:
     """The value's alternatives, with lists, tuples and dicts opened up, as they are now."""
-    if isinstance(value, Choice):
+    inner: Options[Value]
+    if type(value) is Choice:
         inner = value.options
-    elif isinstance(value, Sequence) and depth:
+    elif type(value) is Sequence and depth:
         inner = value.items
-    elif isinstance(value, Mapping) and depth:
-        inner = [option for entry in value.entries.values() for option in visible(entry, guard)]
+    elif type(value) is Mapping and depth:
+        inner = [*chain.from_iterable(map(visible, value.entries.values(), repeat(guard)))]
     else:
         return [(guard, value)]
     found = []
     for condition, item in inner:
         both = guard if condition is TRUE else guard & condition
         if both is not FALSE:
-            found += contents(item, both, depth if isinstance(value, Choice) else depth - 1)
+            found += contents(item, both, depth if type(value) is Choice else depth - 1)
     return found
 
 

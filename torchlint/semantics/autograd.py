@@ -53,7 +53,7 @@ def new_leaf(site: Site, places: Options[Place], needs_grad: Guard = FALSE) -> T
 def as_tensor(s: Torch, value: Value, certain: bool = True) -> Tensor | None:
     """The value's tensor role, given now if use allows it."""
     role = value.role or join_blurred(s, value)
-    if isinstance(role, Tensor):
+    if type(role) is Tensor:
         role.certain |= certain
         return role
     if not isinstance(value, Object) or not inference.is_unsettled(value):
@@ -70,7 +70,7 @@ def join_blurred(s: Torch, value: Value) -> Tensor | None:
     if type(value) is not Object or value.operator != "any" or value.role is not None:
         return None
     tensors = [option.role or join_blurred(s, option) for option in value.operands]
-    known = [tensor for tensor in tensors if isinstance(tensor, Tensor) and tensor.origin is not None]
+    known = [tensor for tensor in tensors if type(tensor) is Tensor and tensor.origin is not None]
     if not known or len(known) < sum(not _is_none(option) for option in value.operands) - 1:
         return None
     assert known[0].origin is not None
@@ -101,8 +101,8 @@ def operands_of(s: Torch, slots: Slots, promote: bool = False) -> tuple[list[Ope
             if type(tensor) is Tensor and tensor.certain:
                 pass
             elif (promote and slot == "self") or isinstance(tensor, Checkpoint):
-                tensor = as_tensor(s, item, certain=item is value or isinstance(value, Choice))
-            if isinstance(tensor, Tensor):
+                tensor = as_tensor(s, item, certain=item is value or type(value) is Choice)
+            if type(tensor) is Tensor:
                 base = tensor.base
                 needs, lacks = tensor.needs_grad, tensor.lacks_grad
                 history = (tensor.origin, *base.writes) if tensor.origin else base.writes
@@ -217,10 +217,10 @@ def apply(
 ) -> Value:  # fmt: skip
     """Run an operation whose first slot is `self`."""
     first = slots[0][1] if slots else NONE
-    if spec.returns != "new" and isinstance(first, Choice):
+    if spec.returns != "new" and type(first) is Choice:
         return s.m.fork(first, partial(_apply_to, s, spec, slots, site, call, module, promote))
     operands, unknown = operands_of(s, slots, promote)
-    source = first.role if isinstance(first.role, Tensor) else None
+    source = first.role if type(first.role) is Tensor else None
     aliases = spec.returns != "new" and source is not None and _shares_memory(spec, source)
     if aliases and spec.returns == "same":
         return first
@@ -288,7 +288,7 @@ def write(
 ) -> Value:  # fmt: skip
     """Change a tensor in place."""
     m = s.m
-    if isinstance(target, Choice):
+    if type(target) is Choice:
         m.fork(target, lambda one: write(s, one, spec, others, site, form, call, layer))
         return target
     tensor = as_tensor(s, target, certain=form != "augmented")
@@ -337,7 +337,7 @@ def set_grad_flag(s: Torch, tensor: Tensor, on: Guard, where: ast.AST | Site) ->
 def _detach_in_place(s: Torch, tensor: Tensor, call: Call) -> Value:
     """When it is a part of something unseen, we take the other parts to be treated alike."""
     owner = tensor.value.owner.role if tensor.value.owner else None
-    for cut in (tensor, owner) if isinstance(owner, Tensor) else (tensor,):
+    for cut in (tensor, owner) if type(owner) is Tensor else (tensor,):
         s.m.change(cut, "cut", cut.cut | s.m.path)
         change_grad_flag(s, cut, FALSE)
     return tensor.value
@@ -356,7 +356,7 @@ def backward(s: Torch, roots: Value, call: Call, retain: Value | None, create: V
     event = Backward(operands, conditions.truth(s.m, retain, call.node), call=call)
     inputs = call.get(1 if call.name == "torch.autograd.grad" else None, "inputs")
     if inputs is not None:
-        event.inputs = [item.role for _, item in contents(inputs) if isinstance(item.role, Tensor)]
+        event.inputs = [item.role for _, item in contents(inputs) if type(item.role) is Tensor]
     return s.m.emit(event, call.site)
 
 

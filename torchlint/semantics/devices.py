@@ -83,7 +83,7 @@ def places_of(s: Torch, spec: Value) -> Options[Place]:
         role = option.role
         if isinstance(role, Device):
             inner = role.places
-        elif isinstance(role, Tensor) and (role.certain or role.is_data):
+        elif type(role) is Tensor and (role.certain or role.is_data):
             inner = placement.of_tensor(s, role)
         else:
             inner = ((TRUE, _named_by(s, option)),)
@@ -142,7 +142,7 @@ def _read_name(name: str) -> tuple[bool, bool]:
 
 
 def is_dtype(value: Value) -> bool:
-    if isinstance(value, External) and value.name.startswith("torch."):
+    if type(value) is External and value.name.startswith("torch."):
         return True
     return (
         isinstance(value, Object)

@@ -114,7 +114,7 @@ class Torch:
 
     def keeps_to_itself(self, receiver: Object, method: Function) -> bool:
         source = method.scope.unit.source
-        if not isinstance(receiver.role, Module) or source is None:
+        if type(receiver.role) is not Module or source is None:
             return False
         return not _MOVE.search(inspection.text_of(method.definition, source))
 
@@ -141,7 +141,7 @@ class Torch:
 
     def operate(self, operator: str, operands: list[Value], node: ast.AST) -> Value | None:
         left, joined = operands[0], None
-        if operator == "Add" and isinstance(left, Object) and isinstance(left.role, Module):
+        if operator == "Add" and isinstance(left, Object) and type(left.role) is Module:
             joined = self._dispatch("protocol", left, "add", operands[1], node)
         return joined or tensor_syntax.operate(self, operator, operands, node)
 
@@ -150,11 +150,11 @@ class Torch:
         return grown or tensor_syntax.operate_in_place(self, operator, target, other, node)
 
     def another_batch(self, batch: Value) -> Value | None:
-        if isinstance(batch, Sequence) and batch.node and (parts := batch.plain()):
+        if type(batch) is Sequence and batch.node and (parts := batch.plain()):
             others = [other for part in parts if (other := self.another_batch(part)) is not None]
             return self.m.sequence(batch.node, batch.kind, others) if len(others) == len(parts) else None
         old = batch.role
-        if not isinstance(old, Tensor) or old.lacks_grad is not TRUE or old.is_parameter or not old.site:
+        if type(old) is not Tensor or old.lacks_grad is not TRUE or old.is_parameter or not old.site:
             return None
         new = autograd.new_leaf(old.site, old.places)
         new.dtype, new.rank, new.is_data, new.certain = old.dtype, old.rank, old.is_data, old.certain
@@ -173,10 +173,10 @@ class Torch:
 
     def may_carry_over(self, events: list[Event]) -> bool:
         for event in events:
-            if isinstance(event, Operation | ModuleCalled | Write):
+            if isinstance(event, (Operation, ModuleCalled, Write)):
                 if event.grad_enabled:
                     return True
-            elif not isinstance(event, Stored | UnseenCall) and getattr(
+            elif not isinstance(event, (Stored, UnseenCall)) and getattr(
                 getattr(event, "module", None), "confirmed", True
             ):
                 return True
@@ -197,7 +197,7 @@ class Torch:
         return None
 
     def escaped(self, value: Object, call: Call | None) -> None:
-        for role in dict.fromkeys((value.role, value.latent)):
+        for role in (value.role,) if value.latent in (None, value.role) else (value.role, value.latent):
             for handler in MEMBERS.get(("protocol", type(role), "escaped"), ()):
                 handler(self, role, call)
 

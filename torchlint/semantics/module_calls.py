@@ -63,7 +63,7 @@ def _with_kept_outputs(s: Torch, module: Module, result: Value, call: Call) -> V
     kept = [
         entry[1]
         for name, entry in (module.value.attributes or {}).items()
-        if isinstance(entry[1].role, Tensor) and (result is NONE or "loss" in str(name))
+        if type(entry[1].role) is Tensor and (result is NONE or "loss" in str(name))
     ]
     return s.m.sequence(call.node, "tuple", [result, *kept]) if kept else result
 
@@ -83,13 +83,13 @@ def _call(s: Torch, module: Module, call: Call) -> Value:
     if forward is None:
         return called(s, module, call, partial(_builtin_forward, s, module, call))
     function = getattr(forward, "function", None)
-    if isinstance(function, Function) and s.grad_enabled is not FALSE and not s.m.run.hypothetical:
+    if type(function) is Function and s.grad_enabled is not FALSE and not s.m.run.hypothetical:
         if calls.can_inline(s.m, function):
             if module.training.when(s.m.path, False) is not TRUE:
                 s.forwards_with_grad.add(function.definition)
         else:
             return called(s, module, call, partial(unseen_forward, s, module, call))
-    elif isinstance(function, Function) and not calls.can_inline(s.m, function):
+    elif type(function) is Function and not calls.can_inline(s.m, function):
         return called(s, module, call, partial(unseen_forward, s, module, call))
     return called(s, module, call, partial(calls.invoke, s.m, forward, call))
 
@@ -111,7 +111,7 @@ def _call_submodule(s: Torch, module: Module, call: Call) -> Value | None:
 def _builtin_forward(s: Torch, module: Module, call: Call) -> Value:
     if module.inner is not None:
         return calls.invoke(s.m, module.inner.value, call.with_args(call.args))
-    if isinstance(module.layers, Sequence) and call.args:
+    if type(module.layers) is Sequence and call.args:
         if not (module.layers.items or (module.layers.exact and module.value.cls is None)):
             return unseen_forward(s, module, call)  # we did not see all of its layers being added
         return _chain(s, module.layers, call)
@@ -134,7 +134,7 @@ def _chain(s: Torch, layers: Sequence, call: Call) -> Value:
             value = through()
         else:
             value = m.branch([(guard, through), (~guard, lambda value=value: value)])  # type: ignore[misc]
-        if isinstance(value, Choice) and len(value.options) > _CHAIN_CHOICES:
+        if type(value) is Choice and len(value.options) > _CHAIN_CHOICES:
             value = _coalesced(s, value, call, start)
     return value
 
@@ -143,7 +143,7 @@ def _coalesced(s: Torch, value: Choice, call: Call, since: int) -> Value:
     """Optional layers multiply the alternatives. One tensor can stand for the results of all unseen ones."""
     unseen, kept, where = [], [], FALSE
     for guard, option in value.options:
-        origin = option.role.origin if isinstance(option.role, Tensor) else None
+        origin = option.role.origin if type(option.role) is Tensor else None
         if origin is not None and origin.opaque and origin.index >= since and not origin.saved:
             unseen.append((guard, option))
             where |= guard
@@ -175,7 +175,7 @@ def _layer_forward(s: Torch, module: Module, call: Call) -> Value:
 
     def out_of_place() -> Value:
         value = autograd.apply(s, spec, slots, site, call, module)
-        if isinstance(value.role, Tensor) and value is not call.args[0]:
+        if type(value.role) is Tensor and value is not call.args[0]:
             if has_weights:
                 value.role.dtype = "float"
                 value.role.lacks_grad &= module.frozen | ~s.grad_enabled
@@ -210,7 +210,7 @@ def _layer_forward(s: Torch, module: Module, call: Call) -> Value:
 def unseen_forward(s: Torch, module: Module, call: Call) -> Value:
     inputs = list(call.values())
     for value in inputs:
-        if not isinstance(value.role, Tensor):
+        if type(value.role) is not Tensor:
             escapes.escape(s.m, value, call)
     if module.confirmed:
         inputs.append(module_state.any_parameter(s, module).value)
@@ -222,14 +222,10 @@ def unseen_forward(s: Torch, module: Module, call: Call) -> Value:
 @method(Object, "__call__")
 def _call_unknown(s: Torch, callee: Object, call: Call) -> Value | None:
     """An unknown object that is called on tensors is most likely a module."""
-    if isinstance(callee, External) or not inference.is_unsettled(callee):
+    if type(callee) is External or not inference.is_unsettled(callee):
         return None
     on_tensors = any(isinstance(item.role, Tensor) for value in call.values() for _, item in contents(value))
-    if (
-        not on_tensors
-        and not isinstance(callee.latent, Module)
-        and not inference.named_like_model(callee.hint)
-    ):
+    if not on_tensors and type(callee.latent) is not Module and not inference.named_like_model(callee.hint):
         return None
     if not on_tensors and not call.args and not call.open_keywords:
         return None
@@ -281,7 +277,7 @@ def _forward_input(s: Torch, function: Function, position: int, parameter: Objec
 def _forward_entry(
     s: Torch, function: Function, instance: Object | None, call: Call, run: Callable[[], Value]
 ) -> Value | None:
-    if function.name == "forward" and instance is not None and isinstance(instance.role, Module):
+    if function.name == "forward" and instance is not None and type(instance.role) is Module:
         s.forwards_with_grad.add(function.definition)
         return called(s, instance.role, call, run) or NONE
     return None

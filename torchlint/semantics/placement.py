@@ -57,7 +57,7 @@ def _entry_module(s: Torch) -> Module | None:
         or run.instance is None
     ):
         return None
-    return run.instance.role if isinstance(run.instance.role, Module) else None
+    return run.instance.role if type(run.instance.role) is Module else None
 
 
 def in_forward(s: Torch) -> bool:
@@ -77,7 +77,7 @@ def of_tensor(s: Torch, tensor: Tensor) -> Options[Place]:
     if module is not None:
         return of_module(s, module)
     value = tensor.value
-    if value.key == "grad" and value.owner is not None and isinstance(value.owner.role, Tensor):
+    if value.key == "grad" and value.owner is not None and type(value.owner.role) is Tensor:
         return of_tensor(s, value.owner.role)
     if s.forward is None:
         return tensor.places
@@ -284,7 +284,7 @@ def _emit(
 
 def _after_unseen_module(s: Torch, operation: Operation, module: Module, placed: Placed) -> Options[Place]:
     call = operation.call
-    if call is None or s.forward is None or s.forward.call is not call or isinstance(call.callee, Function):
+    if call is None or s.forward is None or s.forward.call is not call or type(call.callee) is Function:
         return NOWHERE  # some other method, which may give anything
     inputs = [item for item in placed if item[0].tensor.stands_for is None]
     if _LOSS_NAME.search(module.name) and module.value.cls is None and len(call.args) == 2:
@@ -312,7 +312,7 @@ def _takes_input_as_it_is(module: Module) -> bool:
     return (
         built is not None
         and module.value.cls is None
-        and not isinstance(built.callee, Function)
+        and type(built.callee) is not Function
         and (module.confirmed or (not module.parents and inference.named_like_model(module.name)))
         and ".transforms." not in built.name
         and not _holds_a_wrapper(module)

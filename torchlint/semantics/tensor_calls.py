@@ -43,10 +43,10 @@ def is_number(value: Value | None) -> bool:
 
 def may_be_number(value: Value) -> bool:
     """Whether nothing shows it to be a tensor. The rows for numbers save less, so they are the safe guess."""
-    if isinstance(value, Choice):
+    if type(value) is Choice:
         return all(may_be_number(option) for _, option in value.options)
     tensor = value.role
-    return not isinstance(tensor, Tensor) or (not tensor.certain and tensor.needs_grad is FALSE)
+    return type(tensor) is not Tensor or (not tensor.certain and tensor.needs_grad is FALSE)
 
 
 def binary_spec(name: str, other: Value | None) -> OperationSpec | None:
@@ -135,14 +135,14 @@ def _shaped(s: Torch, name: str, spec: OperationSpec, args: list[Value], call: C
     if spec.returns == "views" or name == "tensor_split":
         given = args[1] if len(args) > 1 else call.get(None, "chunks")
         count = constant(given) if name == "chunk" else None
-        if isinstance(given, Sequence) and name.startswith("split") and given.plain():
+        if type(given) is Sequence and name.startswith("split") and given.plain():
             count = len(given.items)
         count = count or _unpacked_count(call)
         if isinstance(count, int) and 0 < count <= _UNROLLED_VIEWS:
             others = [autograd.apply(s, spec, source, site, call) for _ in range(count - 1)]
             return s.m.sequence(call.node, "tuple", [value, *others])
         return s.m.sequence(call.node, "tuple", [value], exact=False)
-    if name in REDUCTIONS and not has_dim and not call.open_keywords and isinstance(value.role, Tensor):
+    if name in REDUCTIONS and not has_dim and not call.open_keywords and type(value.role) is Tensor:
         value.role.rank = 0
     return value
 

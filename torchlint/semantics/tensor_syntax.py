@@ -26,16 +26,16 @@ _LOGICAL = frozenset({"BitAnd", "BitOr", "BitXor", "Invert"})
 
 
 def _holds_tensor(value: Value, certain: bool = False) -> bool:
-    if isinstance(value, Choice):
+    if type(value) is Choice:
         return any(_holds_tensor(option, certain) for _, option in value.options)
-    return isinstance(value.role, Tensor) and (value.role.certain or not certain)
+    return type(value.role) is Tensor and (value.role.certain or not certain)
 
 
 def _settle_if_ordered(operand: Value) -> None:
     """What a module gave is a tensor, not a container, if it is compared by size."""
     tensor = operand.role
-    origin = tensor.origin if isinstance(tensor, Tensor) else None
-    if isinstance(tensor, Tensor) and origin is not None and origin.module is not None and not origin.guessed:
+    origin = tensor.origin if type(tensor) is Tensor else None
+    if type(tensor) is Tensor and origin is not None and origin.module is not None and not origin.guessed:
         tensor.certain |= origin.name != "part"
 
 
@@ -54,7 +54,7 @@ def operate(s: Torch, operator: str, operands: list[Value], node: ast.AST) -> Va
             _settle_if_ordered(operand)
     if not (_holds_tensor(left, comparing) or _holds_tensor(right, comparing)):
         return None
-    if "str" in (operators.builtin_kind(left), operators.builtin_kind(right)) or isinstance(left, Sequence):
+    if "str" in (operators.builtin_kind(left), operators.builtin_kind(right)) or type(left) is Sequence:
         return None
     slots = [("self", left), ("other", right)][: len(operands)]
     spec = operation("compare" if comparing else operator)
@@ -75,24 +75,24 @@ def operate(s: Torch, operator: str, operands: list[Value], node: ast.AST) -> Va
     spec = spec or OperationSpec(operator, differentiable=operator not in _LOGICAL and operator != "FloorDiv")
     if operator in _ONLY_ARITHMETIC:
         for operand in operands:
-            if isinstance(operand.role, Tensor) and operand.role.needs_grad:
+            if type(operand.role) is Tensor and operand.role.needs_grad:
                 operand.role.certain = True
     value = autograd.apply(s, spec, slots, s.m.site(node), promote=False)
     result = value.role
-    if isinstance(result, Tensor) and value is not left:
+    if type(result) is Tensor and value is not left:
         parts = [operand.role for operand in operands if not tensor_calls.is_number(operand)]
-        if all(isinstance(part, Tensor) and part.rank == 0 for part in parts):
+        if all(type(part) is Tensor and part.rank == 0 for part in parts):
             result.rank = 0
-        if operator in _LOGICAL and all(isinstance(part, Tensor) and part.dtype == "bool" for part in parts):
+        if operator in _LOGICAL and all(type(part) is Tensor and part.dtype == "bool" for part in parts):
             result.dtype = "bool"
     return value
 
 
 def operate_in_place(s: Torch, operator: str, target: Object, other: Value, node: ast.AST) -> Value | None:
     tensor = target.role
-    if not isinstance(tensor, Tensor) or operator == "MatMult":
+    if type(tensor) is not Tensor or operator == "MatMult":
         return None
-    if not tensor.certain and (not tensor.needs_grad or isinstance(other, Sequence)):
+    if not tensor.certain and (not tensor.needs_grad or type(other) is Sequence):
         return None  # it may be a number or a tuple, for which this makes a new value
     name = _IN_PLACE.get(operator, operator)
     spec = tensor_calls.binary_spec(name, other)
@@ -109,11 +109,11 @@ def operate_in_place(s: Torch, operator: str, target: Object, other: Value, node
 
 def _index_kind(index: Value) -> str:
     """`view`, `copy`, or `unsure`."""
-    parts = index.plain() if isinstance(index, Sequence) and index.kind == "tuple" else [index]
+    parts = index.plain() if type(index) is Sequence and index.kind == "tuple" else [index]
     kinds = set()
     for part in parts if parts is not None else [Object()]:
-        if isinstance(part, Sequence) or (
-            isinstance(part.role, Tensor) and part.role.certain and part.role.rank != 0
+        if type(part) is Sequence or (
+            type(part.role) is Tensor and part.role.certain and part.role.rank != 0
         ):
             kinds.add("copy")
         elif not (
@@ -132,7 +132,7 @@ def _has_step(index: Value) -> bool:
 
 def _settle(tensor: Tensor, index: Value) -> None:
     """Only arrays take several indices, and an array needs no gradients."""
-    if isinstance(index, Sequence) and index.kind == "tuple" and (tensor.needs_grad or tensor.is_data):
+    if type(index) is Sequence and index.kind == "tuple" and (tensor.needs_grad or tensor.is_data):
         tensor.certain |= not any(operators.builtin_kind(part) == "str" for _, part in index.items)
 
 
@@ -167,8 +167,8 @@ def _item(s: Torch, tensor: Tensor, index: Value, node: ast.AST) -> Value:
     )
     assert spec is not None
     value = autograd.apply(s, spec, [("self", tensor.value), ("index", index)], s.m.site(node))
-    if isinstance(value.role, Tensor):
-        value.role.permuted |= isinstance(index, Sequence) or _has_step(index)
+    if type(value.role) is Tensor:
+        value.role.permuted |= type(index) is Sequence or _has_step(index)
         value.role.dtype = tensor.dtype
     return value
 
@@ -218,7 +218,7 @@ def _alias(s: Torch, tensor: Tensor, name: str, node: ast.AST) -> Value:
     else:
         spec = OperationSpec(name, returns="view")
     value = autograd.apply(s, spec, [("self", tensor.value)], s.m.site(node), promote=tensor.certain)
-    if isinstance(value.role, Tensor):
+    if type(value.role) is Tensor:
         value.role.rank, value.role.dtype = tensor.rank, tensor.dtype
     return value
 
@@ -250,7 +250,7 @@ def _set_storage(s: Torch, tensor: Tensor, name: str, value: Value, node: ast.AS
     else:
         if isinstance(value.role, Checkpoint):
             autograd.as_tensor(s, value)
-        s.m.change(tensor, "places", value.role.places if isinstance(value.role, Tensor) else Tensor.places)
+        s.m.change(tensor, "places", value.role.places if type(value.role) is Tensor else Tensor.places)
     return True
 
 

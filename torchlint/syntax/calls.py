@@ -60,7 +60,7 @@ def literal(node: ast.expr | None, default: object = NOT_LITERAL) -> object:
 
 def last_name(node: ast.AST) -> str:
     """`b` for both `b` and `a.b`, and nothing for other expressions."""
-    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
+    return node.attr if type(node) is ast.Attribute else node.id if type(node) is ast.Name else ""
 
 
 def _has_star(arguments: Sequence[ast.expr]) -> bool:

@@ -33,7 +33,7 @@ class NodeIndex:
     def __init__(self, tree: ast.AST) -> None:
         by_kind: dict[type, list[ast.AST]] = defaultdict(list)
         parents: dict[ast.AST, ast.AST] = {}
-        child_fields = _CHILD_FIELDS
+        child_fields, name, constant = _CHILD_FIELDS, ast.Name, ast.Constant
         depth = 0
         level = [tree]
         while level:
@@ -42,6 +42,8 @@ class NodeIndex:
             for node in level:
                 kind = type(node)
                 by_kind[kind].append(node)
+                if kind is name or kind is constant:  # over half of all nodes
+                    continue
                 for field in child_fields[kind]:
                     value = getattr(node, field)
                     if type(value) is list:

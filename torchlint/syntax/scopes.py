@@ -11,6 +11,7 @@ from torchlint.syntax.index import NodeIndex
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_SCOPES = frozenset({*FUNCTIONS, *_COMPREHENSIONS, ast.ClassDef})
 _NAME_FIELDS = {
     ast.arg: "arg",
     ast.FunctionDef: "name",
@@ -59,6 +60,8 @@ class Scopes:
         if name not in self._binders:
             return self._module, []
         bindings = self._bindings(name)
+        if len(bindings) == 1 and self._module in bindings:
+            return self._module, bindings[self._module]
         for scope in self._visible(at):
             if self._declarations.get((scope, name)) is ast.Global:
                 break
@@ -82,7 +85,9 @@ class Scopes:
         parents = self._index.parents
         below = node
         while (parent := parents.get(node)) is not None:
-            if isinstance(parent, ast.Lambda):
+            if type(parent) not in _SCOPES:
+                pass
+            elif isinstance(parent, ast.Lambda):
                 if node is parent.body:
                     return parent
             elif isinstance(parent, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
