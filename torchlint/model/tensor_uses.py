@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+
 from torchlint.model.events import UnseenCall
 from torchlint.model.modules import Module, ModuleCalled
 from torchlint.model.placement import BatchDrawn
@@ -24,6 +26,7 @@ class TensorUses:
             operand.tensor
             for operation in trace.all(Operation)
             if not operation.opaque and operation.name != "to" and operation.result.certain
+            if not _is_discarded(operation)
             for operand in operation.operands
         }
         self._measured = {
@@ -70,6 +73,12 @@ class TensorUses:
             or (whole.operator == "element" and value in self._inputs)
             or (isinstance(whole.role, Tensor) and whole.role.is_data and value in self._inputs)
         )
+
+
+def _is_discarded(operation: Operation) -> bool:
+    """`meter.add(loss)` as a statement shows nothing about `meter`."""
+    site = operation.site
+    return not operation.in_place and isinstance(site.source.parent(site.node), ast.Expr)
 
 
 def _is_slice(index: object) -> bool:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from torchlint.knowledge.harmless import HARMLESS_PACKAGES
 from torchlint.knowledge.operations import operation
+from torchlint.knowledge.tables import read_groups
 from torchlint.knowledge.tensor_api import ONLY_ON_TENSORS
 from torchlint.model.checkpoints import Checkpoint
 from torchlint.model.loaders import Loader
@@ -25,6 +26,7 @@ from torchlint.model.values import (
     Value,
     constant,
     contents,
+    roles,
 )
 from torchlint.semantics import autograd, module_tree, optimizers
 from torchlint.semantics.registry import annotator
@@ -32,6 +34,7 @@ from torchlint.semantics.registry import annotator
 if TYPE_CHECKING:
     from torchlint.semantics.library import Torch
 
+OTHER_FRAMEWORKS = read_groups("harmless.tsv")["other"]
 _ONLY_ON_MODULES = frozenset(
     [
         "parameters",
@@ -48,7 +51,11 @@ _ONLY_ON_MODULES = frozenset(
         "register_forward_hook",
     ]
 )
-_WITHOUT_ARGUMENTS = frozenset({"log", "exp", "abs", "neg", "sqrt", "sigmoid", "tanh", "relu", "sign"})
+_WITHOUT_ARGUMENTS = frozenset(
+    {"log", "exp", "abs", "neg", "sqrt", "sigmoid", "tanh", "relu", "sign", "detach", "dim", "numel", "long"}
+)
+_ALSO_ON_MODULES = frozenset({"to", "cuda", "cpu", "float", "half", "double", "type"})
+_TAKING_AN_AXIS = frozenset({"softmax", "log_softmax", "argmax", "argmin", "unsqueeze", "mean", "sum"})
 _OPTIMIZER_NAME = re.compile(
     r"(^|_)(opt|optim|optimi[sz]er)s?([A-Z0-9]\w*|_\w+)?$|optimi[sz]er", re.IGNORECASE
 )
@@ -112,7 +119,7 @@ def from_method(s: Torch, value: Object, name: str, call: Call) -> None:
         optimizers.as_optimizer(s, value)
     elif name == "requires_grad_" and _freezes_module(value, call):
         module_tree.as_module(s, value)
-    elif isinstance(value, External) or name in ("to", "cuda", "cpu", "float", "half", "double", "type"):
+    elif isinstance(value, External) or name in _ALSO_ON_MODULES or _refuses(name, call):
         return
     elif name in ONLY_ON_TENSORS or name == "requires_grad_":
         autograd.as_tensor(s, value)
@@ -121,10 +128,17 @@ def from_method(s: Torch, value: Object, name: str, call: Call) -> None:
 
 
 def _is_tensor_operation(name: str, call: Call) -> bool:
-    """`line.split()`, `logger.log(level, x)` and `meter.add("loss", x)` only share a name with one."""
+    """`line.split()` and `meter.add("loss", x)` only share a name with one."""
     if name in ("split", "sort") or operation(name) is None:
         return False
-    return not call.args or not (name in _WITHOUT_ARGUMENTS or isinstance(constant(call.args[0]), str))
+    return not call.args or not isinstance(constant(call.args[0]), str)
+
+
+def _refuses(name: str, call: Call) -> bool:
+    """Whether a tensor's method could not take this, as in `logger.log(x)` and `ctc.softmax(hidden)`."""
+    if name in _TAKING_AN_AXIS:
+        return bool(roles(call.get(0), Tensor))
+    return name in _WITHOUT_ARGUMENTS and bool(call.args)
 
 
 def _freezes_module(value: Object, call: Call) -> bool:

@@ -33,6 +33,7 @@ from torchlint.model.values import (
     roles,
 )
 from torchlint.semantics import module_containers, module_tree
+from torchlint.semantics.inference import OTHER_FRAMEWORKS
 from torchlint.semantics.registry import constructor, function, method, setter, unseen
 
 if TYPE_CHECKING:
@@ -58,6 +59,9 @@ def _construct(s: Torch, instance: Object, cls: Class, call: Call, initialise: C
     foreign = [base for base in bases if not base.startswith(("torch.nn.", "builtins.", "abc.", "typing."))]
     like_module = any(base.endswith(("Module", "Model")) and "DataModule" not in base for base in foreign)
     has_forward = cls.lookup("forward") is not None and not any("Function" in base for base in foreign)
+    if any(base.partition(".")[0] in OTHER_FRAMEWORKS for base in foreign):
+        instance.builtin = "array"  # so that neither it nor what it computes takes a role from use
+        return False
     if "Parameter" in layers or not (layers or like_module or (foreign and has_forward)):
         return False
     module = module_tree.build(s, call, "", instance)

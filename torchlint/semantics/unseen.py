@@ -10,7 +10,7 @@ from torchlint.model.modules import Module
 from torchlint.model.optimizers import Optimizer
 from torchlint.model.tensors import Tensor
 from torchlint.model.values import Call, External, Function, Object, Value, contents
-from torchlint.semantics import autograd, module_calls, module_state, optimizers
+from torchlint.semantics import autograd, inference, module_calls, module_state, optimizers
 
 if TYPE_CHECKING:
     from torchlint.semantics.library import Torch
@@ -21,8 +21,16 @@ _CARRYING_TENSORS = ("torch", "einops", "functools", "operator")
 def shape_result(s: Torch, call: Call, receiver: Value | None, result: Object) -> bool:
     """True if the arguments escape."""
     external = isinstance(call.callee, External)
-    from_array = getattr(receiver, "builtin", "") == "array" and call.name not in ("item", "tolist")
-    if from_array or (external and call.name.startswith("numpy.") and call.name != "numpy.load"):
+    from_array = getattr(receiver or call.callee, "builtin", "") == "array" and call.name not in (
+        "item",
+        "tolist",
+    )
+    package = call.name.partition(".")[0] if external else ""
+    if (
+        from_array
+        or package in inference.OTHER_FRAMEWORKS
+        or (package == "numpy" and call.name != "numpy.load")
+    ):
         # Arrays share many method names with tensors, and must not be taken for them.
         result.builtin = "array"
         return False
