@@ -72,10 +72,12 @@ def frozen_in(trace: Trace, build: Event, held: Held) -> Iterator[GradFlagSet]:
 def _may_thaw(event: UnseenCall) -> bool:
     """Whether it is a function of the project that was past a budget, and that speaks of the flag."""
     function = event.call.callee
-    source = function.scope.unit.source if isinstance(function, Function) else None
-    return bool(
-        source and isinstance(function, Function) and "requires_grad" in source.code(function.definition)
-    )
+    if not isinstance(function, Function) or (source := function.scope.unit.source) is None:
+        return False
+    if "requires_grad" not in source.code(function.definition):
+        return False
+    # Of a function that calls itself we have seen one round.
+    return function.definition not in event.site.source.ancestors(event.site.node)
 
 
 def _for_some(guard: Guard) -> Guard:

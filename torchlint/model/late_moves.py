@@ -95,6 +95,10 @@ def _examine(
     touched = any(event.optimizer is optimizer for event in trace.after(build, OptimizerStateTouched))
     reloads = [load for load in loads if move.precedes(load)]
     carried = touched or (bool(sources) and any(map(_reloads_itself, reloads)))
+    # A method that loads the state anew does nothing for another method that trains without calling it.
+    reloads = [
+        load for load in reloads if load.run is move.run or not steps or any(map(load.precedes, steps))
+    ]
     for source in sources if _keeps_state(build) and not touched else ():
         cures = [*placed, *reloads, *_may_carry(trace, source, build)]
         cures += [event for event in escapes if event.index < source.index and event.call is not None]
@@ -125,7 +129,9 @@ def _changed_sides(trace: Trace, build: OptimizerBuilt, module: Module, move: Mo
 
 
 def _same_weights(earlier: ModuleMoved, module: Module, move: ModuleMoved) -> bool:
-    return earlier.module.overlaps(module, move.index) and earlier.module.overlaps(move.module, move.index)
+    if earlier.module.holds(module, move.index):
+        return True  # even if the later move is of another container that shares the part
+    return module.holds(earlier.module, move.index) and earlier.module.overlaps(move.module, move.index)
 
 
 def _starts_on_cpu(module: Module, first_move: ModuleMoved, escaped: bool) -> bool:
