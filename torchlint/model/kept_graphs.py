@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from torchlint.model import idle_graphs
@@ -140,15 +141,24 @@ class KeptGraphs:
 
     def _is_replaced(self, holder: Object, loop: Loop) -> bool:
         """Whether the attribute that holds it gets a new container, in the loop or in one around it."""
-        stores = [each for each in self.trace.all(Stored) if each.holder and isinstance(each.key, str)]
-        homes = {(each.holder, each.key) for each in stores if each.value is holder}
         return any(
-            (each.holder, each.key) in homes
-            and each.value is not holder
-            and each.iteration is not None
-            and each.index > loop.start
-            for each in stores
+            each.value is not holder and each.iteration is not None and each.index > loop.start
+            for home in self._homes.get(holder, ())
+            for each in home
         )
+
+    @cached_property
+    def _homes(self) -> dict[Value, list[list[Stored]]]:
+        """For each value, all stores to each attribute that has held it."""
+        by_attribute: dict[tuple[Object, Hashable], list[Stored]] = {}
+        for stored in self.trace.all(Stored):
+            if stored.holder and isinstance(stored.key, str):
+                by_attribute.setdefault((stored.holder, stored.key), []).append(stored)
+        homes: dict[Value, list[list[Stored]]] = {}
+        for stores in by_attribute.values():
+            for value in {stored.value for stored in stores}:
+                homes.setdefault(value, []).append(stores)
+        return homes
 
     def _judge(
         self, event: Event, iteration: Iteration, terms: list[Operand], is_total: bool
@@ -172,8 +182,8 @@ class KeptGraphs:
                 iteration in self.passes or not self._evaluates(event, iteration, term, chain)
             ):
                 continue
-            if used is None and is_total and self._is_loss_elsewhere(event):
-                continue
+            if used is None and is_total and event.site.node in self._trained_on:
+                continue  # another call of the same code trains on the sum, and so needs it as it is
             start = event if isinstance(event, Operation) else term.history[0]
             later = (each for each in self.trace.after(event, Backward) if is_total or each not in own)
             if any(not each.assumed and each.reached.get(start) for each in later):
@@ -182,13 +192,11 @@ class KeptGraphs:
                 yield Kept(event, term.tensor, is_total, used)
                 return
 
-    def _is_loss_elsewhere(self, total: Event) -> bool:
-        """Whether another call of the same code trains on the sum, and so needs it as it is."""
-        return any(
-            operation.site.node is total.site.node and guard
-            for backward in self.backwards
-            for operation, guard in backward.reached.items()
-        )
+    @cached_property
+    def _trained_on(self) -> set[ast.AST]:
+        """The code that some backward pass runs through."""
+        reached = (item for backward in self.backwards for item in backward.reached.items())
+        return {operation.site.node for operation, guard in reached if guard}
 
     def _runs_through(
         self, backward: Backward, event: Event, term: Operand, chain: dict[Operation, Guard]
@@ -216,7 +224,9 @@ class KeptGraphs:
                     return False  # the flag was meant to keep the graph from being built
                 if self._lacks_no_grad(call):
                     return False
-                evaluating = TRUE if self._sees_all_training(event) else call.in_eval_mode
+                # A model that was read from a file may have been saved frozen.
+                is_loaded = call.module.opaque and call.module.built is None
+                evaluating = TRUE if self._sees_all_training(event) and not is_loaded else call.in_eval_mode
                 return event.guard.implies(made.records & chain[made] & term.guard & evaluating)
         return False
 
@@ -313,9 +323,10 @@ def _same_step(total: Operand, operation: Operation) -> Operation | None:
 def _updates_itself(statement: ast.stmt) -> bool:
     if not isinstance(statement, ast.Assign):
         return isinstance(statement, ast.AugAssign)
-    target = statement.targets[0]
-    name = last_name(target)
-    return bool(name) and any(last_name(node) == name for node in ast.walk(statement.value))
+    name, parts = last_name(statement.targets[0]), list(ast.walk(statement.value))
+    # `xs = torch.cat(xs)` joins a list once, and is no running total.
+    joined = [part.args[:1] for part in parts if isinstance(part, ast.Call) and last_name(part.func) == "cat"]
+    return bool(name) and any(last_name(part) == name and [part] not in joined for part in parts)
 
 
 def _repeated(earlier: Event, later: Event) -> Iteration | None:
