@@ -17,6 +17,9 @@ def check(trace: Trace) -> Iterator[Finding]:
         split = write.tensor.split_by
         if split is None or not write.on_split or not trace.proves(write, unless=[~write.on_split]):
             continue
+        iterates = not isinstance(split.site.node, ast.Call)
+        if iterates and split.operands[0].tensor.value.is_parameter:
+            continue  # it is only our guess that this input is one tensor, and that it needs gradients
         since = _UNBIND_REFUSED_SINCE if split.name == "unbind" else _ALL_REFUSED_SINCE
         if trace.target < since or not out_of_place.may_be_training(trace, write):
             continue
@@ -28,7 +31,7 @@ def check(trace: Trace) -> Iterator[Finding]:
         if site.node in reported or (first is not write and trace.always(first, given=write)):
             continue
         reported.add(site.node)
-        maker = f"`{split.name}`" if isinstance(split.site.node, ast.Call) else "iterating over a tensor"
+        maker = "iterating over a tensor" if iterates else f"`{split.name}`"
         related = [Related(split.site, "the views are made here")]
         if site is not write.site:
             related.append(Related(write.site, "the layer overwrites it here"))

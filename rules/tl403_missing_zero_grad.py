@@ -13,7 +13,9 @@ from torchlint.api import (
     Module,
     Optimizer,
     Related,
+    Sequence,
     Stepped,
+    Tensor,
     Trace,
     UnseenCall,
     Updates,
@@ -165,6 +167,12 @@ def _may_clear(updates: Updates, event: Event, optimizer: Optimizer, stepped: se
         return event.role is optimizer or event.role not in stepped
     if not isinstance(event, GradientsCleared):
         return is_unseen(event)
+    loop = event.iteration.loop if event.iteration else None
+    if loop and loop.summarised and isinstance(event.owner, Tensor) and isinstance(loop.iterable, Sequence):
+        # The passes that we saw stand for the whole list.
+        listed = [item.role for _, item in loop.iterable.items if item.role]
+        if event.owner in listed and any(updates.meet(role, optimizer) for role in listed):
+            return True
     shared = updates.meet(event.owner, optimizer)
     # Two optimizers that both step, as in a GAN, train different things unless we see otherwise.
     return shared is True or (shared is None and event.owner not in stepped)

@@ -136,6 +136,7 @@ def _group_broken(updates: Updates, step: Stepped) -> Iterator[Verdict]:
             isinstance(event, GradientsCleared)
             and _clears(updates, event, step)
             and _is_within_group(trace, event, backward, step)
+            and not _follows_a_step(updates, event, step.optimizer)
         ):
             damage = "runs in the middle of an accumulation group, so only the group's last batch counts"
             yield event, backward, f"{damage}; {_ADVICE}, under its condition"
@@ -153,6 +154,16 @@ def _is_within_group(trace: Trace, clear: GradientsCleared, backward: Backward, 
         return False
     after_other_batches = clear.index > backward.index and trace.always(clear, backward.guard & ~step.guard)
     return before_last_batch or (after_other_batches and trace.possible(backward, ~step.guard))
+
+
+def _follows_a_step(updates: Updates, clear: GradientsCleared, optimizer: Optimizer) -> bool:
+    """Whether it ends a group of its own, as where a second step takes the batches that are left over."""
+    for event in updates.earlier(clear):
+        if isinstance(event, Backward):
+            break
+        if isinstance(event, Stepped) and event.optimizer is optimizer and updates.trace.always(event, clear):
+            return True
+    return False
 
 
 def _may_open_group(clear: GradientsCleared, step: Stepped) -> bool:

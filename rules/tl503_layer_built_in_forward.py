@@ -66,6 +66,8 @@ def _is_throwaway(trace: Trace, call: ModuleCalled) -> bool:
         return False
     if layer.built is None or layer.built.site.caller is not call.site.caller or layer.parents:
         return False
+    if layer is instance.role:
+        return False  # a class defined in a function, whose `forward` is the entry point
     function = layer_kinds.enclosing_function(call.site)
     if function is None or function is not layer_kinds.enclosing_function(layer.built.site):
         return False

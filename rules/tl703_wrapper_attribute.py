@@ -92,11 +92,15 @@ def _always_wrapped(trace: Trace, miss: AttributeMissed) -> bool:
 
 
 def _is_checked(event: Event, module: Module, wraps: list[Wrapped], optional: bool) -> bool:
-    tried = (outer for outer in event.site.source.ancestors(event.site.node) if isinstance(outer, ast.Try))
-    if is_tested(event.guard, module.value) or any(
-        t.handlers and event.site.statement in t.body for t in tried
-    ):
+    source, statement = event.site.source, event.site.statement
+    if is_tested(event.guard, module.value):
         return True
+    for outer in source.ancestors(statement):
+        if isinstance(outer, ast.Try) and outer.handlers:
+            # One spelling is tried, and the handler has the other.
+            handled = any(statement in handler.body for handler in outer.handlers)
+            if statement in outer.body or (handled and ".module" in source.code(outer)):
+                return True
     return optional and may_tell_apart(event, wraps)
 
 

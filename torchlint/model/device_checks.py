@@ -26,6 +26,12 @@ def tested_device(path: Guard, moved: Guard) -> bool:
     return any(_is_about_devices(atom) for atom in path.atoms - known)
 
 
+def lacks_gpu(path: Guard) -> bool:
+    """Whether only a machine without a GPU takes this path."""
+    machine = frozenset(atom for atom in path.atoms if atom.subject == "has_gpu")
+    return not path.always(machine) and path.sometimes(machine) is path.without(machine)
+
+
 def _is_about_devices(atom: Atom) -> bool:
     subject = atom.subject
     names = [subject if isinstance(subject, str) else subject.hint if isinstance(subject, Object) else ""]

@@ -128,7 +128,7 @@ def worth_evaluating(trace: Trace, call: ModuleCalled, root: Module) -> list[Rel
             return [Related(module_use.caller_outside(trained), "it is trained here")]
     built = [Related(root.built.site, "it starts in training mode")] if root.built else []
     if any(part.pretrained or (part.stands_for and part.stands_for.pretrained) for part in parts):
-        return built
+        return None if call.grad_enabled and _is_given_noise(call) else built
     if call.run.kind != "module" or call.grad_enabled:
         return None
     named = any(
@@ -137,6 +137,14 @@ def worth_evaluating(trace: Trace, call: ModuleCalled, root: Module) -> list[Rel
     )
     over_data = any(_is_loader(it.loop.iterable) for it in call.iterations)
     return built if named or over_data or _is_expected_to_repeat(trace, call) else None
+
+
+def _is_given_noise(call: ModuleCalled) -> bool:
+    """As in `model(torch.randn(1, 3, 224, 224).cuda())`, which only shows that the shapes fit."""
+    origin = getattr(call.call.args[0].role, "origin", None) if call.call.args else None
+    while origin is not None and origin.name == "to" and origin.operands:
+        origin = origin.operands[0].tensor.origin
+    return origin is not None and origin.name in ("rand", "randn")
 
 
 def _is_expected_to_repeat(trace: Trace, call: ModuleCalled) -> bool:

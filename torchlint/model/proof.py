@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterable, Sequence
 
 from torchlint.model.guards import FALSE, TRUE, Atom, Guard, Kind
@@ -31,6 +32,10 @@ def proves(evidence: Sequence[Guard], cures: Iterable[Guard]) -> bool:
     undecided = [atom for atom in uncured.atoms if atom.kind is not Kind.FREE]
     if not undecided:
         return uncured is not FALSE
+    for atom in undecided:
+        # `items[i] = ...` may miss a given item only because we do not know `i`; a loop reaches them all.
+        if atom.kind is Kind.DOUBTFUL and isinstance(getattr(atom.origin, "ctx", None), ast.Store):
+            uncured &= atom.nodes[FALSE, TRUE]
     for leading in dict.fromkeys(reversed(evidence)):
         granted = _granted(undecided, leading, last, together)
         if uncured.always(frozenset(undecided) - granted) is not FALSE:

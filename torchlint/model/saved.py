@@ -11,6 +11,7 @@ from typing import NamedTuple
 from torchlint.model.events import Event
 from torchlint.model.gradient_flow import GradientFlow, same_element
 from torchlint.model.guards import FALSE, TRUE, Atom, Guard, Kind
+from torchlint.model.module_use import Uses
 from torchlint.model.tensors import Backward, Operand, Operation, Tensor, Write
 from torchlint.model.trace import Trace
 from torchlint.model.values import Counter, Object
@@ -128,10 +129,10 @@ class Spoilage:
         trace = self.trace
         happens = write.guard & ~write.on_leaf & ~write.on_split
         later = trace.after(write, Backward)
-        passes = [
-            *islice((backward for backward in later if not backward.assumed), _PASSES_TRIED),
-            *islice((backward for backward in later if backward.assumed), _PASSES_TRIED),
-        ]
+        passes = [*islice((backward for backward in later if not backward.assumed), _PASSES_TRIED)]
+        # Outside a module, the script itself shows which results it trains on.
+        if trace.shared(Uses).call_around(write) or (write.grad_enabled and not passes):
+            passes += islice((backward for backward in later if backward.assumed), _PASSES_TRIED)
         for save in saves[: -_SAVES_TRIED - 1 : -1]:
             saved = save.operation.guard & save.guard
             if not same_element(saved, happens) or any(

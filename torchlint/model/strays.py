@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from torchlint.knowledge.layers import WITH_WEIGHTS
 from torchlint.knowledge.mixing import TAKING_CPU_SCALARS
-from torchlint.model.device_checks import is_attempt, tested_device
+from torchlint.model.device_checks import is_attempt, lacks_gpu, tested_device
 from torchlint.model.devices import AS_LOADED, left_on_cpu, on_gpu
 from torchlint.model.dimensions import least_rank
 from torchlint.model.events import Event, Stored
@@ -108,6 +108,7 @@ class _Search:
         self.sources.update((event.tensor, event) for event in trace.all(MadeOnCpu))
         self.sources.update((event.tensor, event) for event in trace.all(BatchDrawn))
         self.forwards = [call for call in trace.all(ModuleCalled) if call.outer is None]
+        self.called = {call.module for call in trace.all(ModuleCalled)}
         self.called_classes = {
             call.module.value.cls for call in trace.all(ModuleCalled) if call.run.kind != "method"
         }
@@ -208,9 +209,18 @@ class _Search:
         path = TRUE if meeting.surely_gpu else origin.guard & meeting.guard
         if tested_device(path & guard, meeting.moved_when) or is_attempt(meeting.site):
             return False
+        if lacks_gpu(origin.guard & guard & meeting.guard) or self._misses_wrapper(meeting):
+            return False
         if meeting.forward is not None and "register_forward_pre_hook" in self.trace.source.text:
             return False  # a hook may move the inputs
         return self.trace.proves(origin, guard, meeting.moved_when, meeting)
+
+    def _misses_wrapper(self, meeting: DevicesMet) -> bool:
+        """A wrapped part that `forward` never calls was meant for another model, which it feeds itself."""
+        return meeting.forward is not None and any(
+            link.child.inner is not None and link.child not in self.called and link.guard & meeting.guard
+            for link in outermost(meeting.forward).module.children
+        )
 
     def _is_replaced(self, stored: Stored, meeting: DevicesMet) -> bool:
         """A placeholder is replaced under some test, such as of its shape, before its first use."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from torchlint.interp import conditions, escapes
 from torchlint.knowledge.operations import OperationSpec
+from torchlint.model.events import Escaped
 from torchlint.model.guards import Kind
 from torchlint.model.optimizers import (
     LossScaled,
@@ -78,13 +79,14 @@ def _scale(s: Torch, scaler: Scaler, call: Call) -> Value:
     return result
 
 
-def _for_optimizer(s: Torch, call: Call, action: Callable[[Optimizer], object]) -> Value:
+def _for_optimizer(s: Torch, scaler: Scaler, call: Call, action: Callable[[Optimizer], object]) -> Value:
     def act(value: Value) -> None:
         optimizer = optimizers.as_optimizer(s, value)
         if optimizer is not None:
             action(optimizer)
         elif not isinstance(value, Const):
             escapes.escape(s.m, value, call)
+            s.m.emit(Escaped(scaler, call), call.site)  # it acted, though on what we cannot say
 
     s.m.each(call.get(0, "optimizer") or NONE, act)
     return NONE
@@ -92,12 +94,14 @@ def _for_optimizer(s: Torch, call: Call, action: Callable[[Optimizer], object]) 
 
 @method(Scaler, "step")
 def _step(s: Torch, scaler: Scaler, call: Call) -> Value:
-    return _for_optimizer(s, call, lambda optimizer: s.m.emit(Stepped(optimizer, call, scaler), call.site))
+    return _for_optimizer(
+        s, scaler, call, lambda optimizer: s.m.emit(Stepped(optimizer, call, scaler), call.site)
+    )
 
 
 @method(Scaler, "unscale_")
 def _unscale(s: Torch, scaler: Scaler, call: Call) -> Value:
-    return _for_optimizer(s, call, lambda optimizer: s.m.emit(Unscaled(scaler, optimizer), call.site))
+    return _for_optimizer(s, scaler, call, lambda optimizer: s.m.emit(Unscaled(scaler, optimizer), call.site))
 
 
 @method(Scaler, "update")
