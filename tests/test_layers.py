@@ -15,7 +15,7 @@ MAY_IMPORT = {
     "syntax": set(),
     "knowledge": set(),
     "config": set(),
-    "pinned_torch": {"knowledge"},
+    "pinned_torch": {"config", "knowledge"},
     "project": {"syntax"},
     "model": {"syntax", "knowledge"},
     "interp": {"model", "project", "syntax"},

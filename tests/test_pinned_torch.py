@@ -2,7 +2,7 @@
 
 import pytest
 
-from torchlint import Settings, check_paths, fix_paths
+from torchlint import Settings, check_paths, fix_paths, load_settings
 from torchlint.pinned_torch import Pin, forget_pins, pinned_torch
 
 
@@ -69,6 +69,14 @@ def test_kinds_of_file(project, name, text):
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig"])
 def test_files_saved_on_windows(project, encoding):
     (project / "requirements.txt").write_bytes("torch==1.4.0\r\nnumpy\r\n".encode(encoding))
+    assert pinned_torch(str(project)).version == (1, 4, 0)
+
+
+@pytest.mark.parametrize(("encoding", "line_end"), [("utf-8", "\r"), ("utf-16-le", "\n"), ("utf-32", "\r\n")])
+def test_a_pyproject_that_gives_settings_gives_its_pin_too(project, encoding, line_end):
+    text = '[project]\ndependencies = ["torch==1.4.0"]\n[tool.torchlint]\ntorch-version = "project"\n'
+    (project / "pyproject.toml").write_bytes(text.replace("\n", line_end).encode(encoding))
+    assert load_settings(project).torch_version == "project"
     assert pinned_torch(str(project)).version == (1, 4, 0)
 
 

@@ -70,7 +70,7 @@ def read_table(path: str, *, named: bool = False) -> dict[str, Any] | None:
     """
     try:
         with open(path, "rb") as file:
-            text = _decode(file.read())
+            text = decode_text(file.read())
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
     # Another tool's broken file is none of our business, and this spares most runs the parser.
@@ -97,8 +97,8 @@ def read_table(path: str, *, named: bool = False) -> dict[str, Any] | None:
         raise ConfigError(f"{path}: {error}") from None
 
 
-def _decode(data: bytes) -> str:
-    """TOML is UTF-8, but Windows editors and shells also write a BOM, UTF-16 and code pages."""
+def decode_text(data: bytes) -> str:
+    """A settings or requirements file. Windows editors and shells also write a BOM, UTF-16 and code pages."""
     if data.startswith((b"\xff\xfe\0\0", b"\0\0\xfe\xff")):
         text = data.decode("utf-32", errors="replace")
     elif data.startswith((b"\xff\xfe", b"\xfe\xff")):

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
+from torchlint.config import decode_text
 from torchlint.knowledge.versions import CURRENT_TORCH, TorchVersion, releases
 
 _ROOT_MARKERS = (".git", ".hg", "pyproject.toml", "setup.py", "setup.cfg")
@@ -88,9 +89,7 @@ def _constraints(path: str) -> Iterable[str]:
         if not os.path.isfile(path):
             return []
         with open(path, "rb") as file:
-            data = file.read(_SIZE_LIMIT)
-        # PowerShell's `pip freeze > requirements.txt` writes UTF-16.
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
+            text = decode_text(file.read(_SIZE_LIMIT))
         reader = _reader(os.path.basename(path)) or _from_lines
         return list(reader(text)) if "torch" in text.lower() else []
     except (OSError, ValueError, SyntaxError, RecursionError):
