@@ -63,7 +63,16 @@ def summary(run: Run, is_diff: bool) -> Iterator[str]:
         yield f"{unsafe} can be fixed with --fix --unsafe-fixes, which may change results."
 
 
-def pin_note(run: Run) -> str | None:
+def notes(run: Run) -> Iterator[str]:
+    """About settings that may not do what the user expects."""
+    for root in sorted({root for job in run.outcomes for root in job.source_roots}):
+        if not os.path.isdir(root):
+            yield f"note: the source root {root} is not a directory, so no import is found in it."
+    if note := _pin_note(run):
+        yield note
+
+
+def _pin_note(run: Run) -> str | None:
     jobs = run.outcomes
     wants_pin = any(run.configuration.settings_for(job.path).torch_version == "project" for job in jobs)
     if wants_pin and all(job.pinned is None for job in jobs):

@@ -110,7 +110,7 @@ def _lint(arguments: Namespace, configuration: Configuration) -> int:
     for path, cause in run.unwritten.items():
         say(f"torchlint: error: {path} was left as it was: {cause}")
     if not arguments.quiet:
-        if note := cli_report.pin_note(run):
+        for note in cli_report.notes(run):
             say(note)
         if arguments.output_format in ("full", "concise"):
             for line in cli_report.summary(run, bool(arguments.diff)):
