@@ -11,6 +11,7 @@ from torchlint.api import (
     Module,
     ModuleCalled,
     Operation,
+    OptimizerBuilt,
     Related,
     Site,
     StateLoaded,
@@ -121,7 +122,8 @@ def _only_initialises(site: Site) -> bool:
 
 def _given_weights(trace: Trace) -> set[object]:
     loaded = {event.owner.role for event in trace.all(StateLoaded)}
-    return {*loaded, *(event.role for event in trace.all(Escaped) if event.call is not None)}
+    trained = {module for built in trace.all(OptimizerBuilt) for module in built.modules}
+    return {*loaded, *trained, *(event.role for event in trace.all(Escaped) if event.call is not None)}
 
 
 def _may_be_kept(trace: Trace, layer: Module, forward: ModuleCalled) -> bool:

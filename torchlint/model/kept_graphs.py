@@ -73,7 +73,11 @@ class KeptGraphs:
                 for each in self.passes.get(iteration, ())
             ):
                 found = list(self._judge(event, iteration, terms, is_total=False))
-                if found and not self._is_bounded(holder, iteration.loop):
+                if (
+                    found
+                    and not self._is_bounded(holder, event, iteration.loop)
+                    and not self._is_loss(holder, event)
+                ):
                     yield from found
 
     def comprehensions(self) -> Iterator[Kept]:
@@ -121,10 +125,21 @@ class KeptGraphs:
             if use.call.name == "append" and type(field) is Object and field.role is None and field.owner:
                 yield use, field, [item for value in use.call.args for item in contents(value)]
 
-    def _is_bounded(self, holder: Object, loop: Loop) -> bool:
+    def _is_loss(self, holder: Object, store: Event) -> bool:
+        """Whether a later backward pass starts from the container, as from `torch.stack(losses).sum()`."""
+        for backward in self.trace.after(store, Backward):
+            if backward.iteration is not None and backward.iteration.loop.iterable is holder:
+                return True
+            steps = () if backward.assumed else backward.reached
+            statements = {step.site.statement for step in steps if step.index > store.index}
+            if any(last_name(node) == holder.hint != "" for line in statements for node in ast.walk(line)):
+                return True
+        return False
+
+    def _is_bounded(self, holder: Object, store: Event, loop: Loop) -> bool:
         if holder.call and holder.call.name.endswith("deque") and holder.call.get(1, "maxlen"):
             return True
-        if self._is_replaced(holder, loop):
+        if self._is_replaced(holder, loop) or _starts_anew(store, loop):
             return True
         source = self.trace.source
         shrinking: list[ast.Attribute | ast.Subscript] = [
@@ -168,6 +183,12 @@ class KeptGraphs:
             loop.summarised or iteration in self.stepping or (loop.passes > 2 and iteration in self.passes)
         ):
             return  # a few tasks or terms of one step
+        if (
+            iteration.outer
+            and any(each.iteration is iteration.outer for each in self.passes.get(iteration.outer, ()))
+            and iteration in self.passes
+        ):
+            return  # the same, for one of a step's several discriminators
         own = [each for each in self.passes.get(iteration, ()) if each.accumulates]
         for term in terms:
             if term.lacks_grad and not event.guard & term.guard & ~term.lacks_grad:
@@ -277,6 +298,21 @@ def _terms(held: Options[Value]) -> list[Operand]:
         for guard, item in held
         if isinstance(item.role, Tensor) and item.role.origin is not None and not item.role.cut
     ]
+
+
+def _starts_anew(store: Event, loop: Loop) -> bool:
+    """Whether the loop gives the variable that holds the container a new value, as after logging."""
+    source, node = store.site.source, store.site.node
+    while isinstance(node, ast.Call | ast.Attribute | ast.Subscript):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return (
+        isinstance(node, ast.Name)
+        and not _concatenation(store.site)
+        and any(
+            isinstance(source.parent(binder), ast.Assign) and loop.site.node in source.ancestors(binder)
+            for binder in source.binders(node.id, node)
+        )
+    )
 
 
 def _concatenation(site: Site) -> ast.List | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -19,6 +20,7 @@ from torchlint.model.values import Counter, Object
 _PASSES_TRIED = 8
 """Backward passes after one change that are searched for the saving operation."""
 _SAVES_TRIED = 32
+_DECODING = r"(^|_)(act|get_actions?|sample|generate|infer|inference|beam|greedy)(_|$)"
 _SYMBOLS = {"Mult": "*", "Div": "/", "Pow": "**", "MatMult": "@", "Mod": "%", "getitem": "[]"}
 
 
@@ -96,6 +98,12 @@ def _is_unreliable(atom: Atom, write: Write) -> bool:
     return any(counter.node not in running for counter in _counters(subject, 3))
 
 
+def _decodes(write: Write) -> bool:
+    """Whether it is on the way of a function that samples or acts, which callers run without gradients."""
+    functions = (frame.source.enclosing_function(frame.node) for frame in write.site.stack())
+    return any(re.search(_DECODING, getattr(function, "name", "")) for function in functions)
+
+
 def _rests_on_a_picked_layer(operation: Operation, other: Event) -> bool:
     """`layers[k](x)` is any of the layers to us, but only certain ones follow each other."""
     picked = getattr(operation.site.node, "func", None)
@@ -131,7 +139,9 @@ class Spoilage:
         later = trace.after(write, Backward)
         passes = [*islice((backward for backward in later if not backward.assumed), _PASSES_TRIED)]
         # Outside a module, the script itself shows which results it trains on.
-        if trace.shared(Uses).call_around(write) or (write.grad_enabled and not passes):
+        if trace.shared(Uses).call_around(write) or (
+            write.grad_enabled and not passes and not _decodes(write)
+        ):
             passes += islice((backward for backward in later if backward.assumed), _PASSES_TRIED)
         for save in saves[: -_SAVES_TRIED - 1 : -1]:
             saved = save.operation.guard & save.guard
@@ -191,6 +201,7 @@ class Spoilage:
             and operand.tensor.is_leaf
             and operand.tensor.site is not None
             and operand.tensor.module is None
+            and not any(earlier.in_place for earlier in operand.history)
             for operation in (save.operation, *start.reached)
             for operand in operation.operands
         )
