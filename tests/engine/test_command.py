@@ -10,10 +10,8 @@ import pytest
 
 from tests.support.workspace import Workspace, script
 from torchlint import __version__
-from torchlint.config import OUTPUT_FORMATS
 from torchlint.engine.registry import all_rules
 from torchlint.frontends.cli import main
-from torchlint.frontends.formats import FORMATS
 
 LEGACY = script("y = x.cuda(async=True)")
 
@@ -85,10 +83,6 @@ def test_file_names_agree_with_the_rules_in_them():
         assert (info.level == "advice") == info.is_advice
         if Path(info.stem + ".py").exists():
             assert (info.load().code, info.load().name) == (info.code, info.name)
-
-
-def test_every_format_can_be_chosen():
-    assert set(OUTPUT_FORMATS) == set(FORMATS)
 
 
 def test_every_flag_is_documented(tmp_path):

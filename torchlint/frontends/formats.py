@@ -11,8 +11,6 @@ from torchlint.frontends.format_sources import Sources
 from torchlint.frontends.format_text import position, printable, to_json, valid_unicode
 from torchlint.model.diagnostics import Diagnostic, RelatedLocation
 
-FORMATS = ("full", "concise", "json", "sarif", "github", "gitlab")
-
 
 def render(
     name: str,
@@ -37,7 +35,7 @@ def render(
         from torchlint.frontends.format_ci import render_github, render_gitlab
 
         return (render_github if name == "github" else render_gitlab)(diagnostics, Sources(sources))
-    raise ValueError(f"unknown output format {name!r}; choose from {', '.join(FORMATS)}")
+    raise ValueError(f"unknown output format {name!r}")
 
 
 def wants_color(stream: TextIO) -> bool:
