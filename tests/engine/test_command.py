@@ -49,6 +49,7 @@ def test_exit_status(tmp_path):
         (["--select", "TL000"], "`TL000`"),
         (["--ignore", "legacy-sintax"], "did you mean `legacy-syntax`"),
         (["--select", "tl803"], "did you mean `TL803`"),
+        (["--select", "tl2"], "did you mean `TL2`"),
         (["--explain", "nothing"], "`nothing`"),
         (["--per-file-ignores", "TL803"], "PATTERN:RULE"),
         (["--torch-version", "2"], "'2'"),

@@ -31,7 +31,7 @@ def _prefix(selector: str) -> str:
         return selector
     if info := find_rule(selector):
         return info.code
-    known = [*rules, *(info.name for info in rules.values())]
+    known = [*(code[:end] for code in rules for end in (3, 4, 5)), *(info.name for info in rules.values())]
     raise ConfigError(f"unknown rule `{selector}`{suggestion(selector, known) or '; see --list-rules'}")
 
 
