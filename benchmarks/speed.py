@@ -1,6 +1,7 @@
 """Time torchlint beside its peers, in one run, and print the ratios as a Markdown table.
 
 Every tool gets a copy of the same files: the corpus's `.py` files that both Python and libcst parse.
+The checkout is installed as a user would install it, in an environment that holds nothing else.
 Times are CPU seconds of one cold process, start-up included, unless a row says otherwise. Each is
 the best of several rounds, and a round runs every command once. Needs a Unix.
 """
@@ -24,10 +25,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
-from corpora import TORCHLINT, add_work_option, python_files, resolve, run
+from corpora import add_work_option, python_files, resolve, run
 
 PEERS = ("TorchFix==0.7.0", "torch-preflight==0.5.0")
-COLD = (*TORCHLINT, "--no-cache", "--output-format=concise")
+CHECKOUT = Path(__file__).resolve().parent.parent
+TORCHLINT = ("-m", "torchlint", "--isolated", "--output-format=concise")
+FLAKE8_PARTS = ("flake8", "pyflakes", "pycodestyle", "mccabe")
 FLAKE8 = ("-m", "flake8", "--isolated", "--jobs=1", ".")
 PARSE_ALL = """
 import libcst, pathlib
@@ -86,7 +89,9 @@ class Job(NamedTuple):
 class Bench:
     """The jobs on one corpus. Each is prepared only if a chosen row needs it."""
 
-    def __init__(self, corpus: Path, scratch: Path, work: Path) -> None:
+    def __init__(self, corpus: Path, scratch: Path, work: Path, python: Path) -> None:
+        self._python = python
+        self._cold = (python, *TORCHLINT, "--no-cache")
         self._scratch = scratch
         self._work = work
         self.files = scratch / "once"
@@ -94,9 +99,9 @@ class Bench:
 
     def job(self, name: str) -> Job:
         jobs: dict[str, Callable[[], Job]] = {
-            "torchlint": lambda: Job((*COLD, "--jobs=1"), self.files),
-            "two cores": lambda: Job((*COLD, "--jobs=2"), self.files),
-            "libcst": lambda: Job((sys.executable, "-c", PARSE_ALL), self.files),
+            "torchlint": lambda: Job((*self._cold, "--jobs=1"), self.files),
+            "two cores": lambda: Job((*self._cold, "--jobs=2"), self.files),
+            "libcst": lambda: Job((self._python, "-c", PARSE_ALL), self.files),
             "torchfix": lambda: Job((self._peers() / "torchfix", "--jobs=1", "."), self.files),
             "preflight": lambda: Job(
                 (self._peers() / "torch-preflight", "check", "--jobs=1", "--format=json", "."), self.files
@@ -116,29 +121,24 @@ class Bench:
 
     def _bare_flake8(self) -> Path:
         """The same flake8 as ours, where neither our plugin nor TorchFix's is installed."""
-        pins = [f"{name}=={version(name)}" for name in ("flake8", "pyflakes", "pycodestyle", "mccabe")]
-        return _environment(self._work / "flake8", pins)
+        return _environment(self._work / "flake8", _as_here(*FLAKE8_PARTS))
 
     def _plugin(self) -> Job:
-        if "torchlint" not in run(sys.executable, "-m", "flake8", "--version"):
+        if "torchlint" not in run(self._python, "-m", "flake8", "--version"):
             sys.exit("flake8 does not see the plugin: install torchlint into this environment")
-        return Job((sys.executable, *FLAKE8), self.files)
+        return Job((self._python, *FLAKE8), self.files)
 
     def _warm(self) -> Job:
-        command = (
-            *TORCHLINT,
-            "--jobs=1",
-            "--output-format=concise",
-            f"--cache-dir={self._scratch / 'cache'}",
+        job = Job(
+            (self._python, *TORCHLINT, "--jobs=1", f"--cache-dir={self._scratch / 'cache'}"), self.files
         )
-        job = Job(command, self.files)
         _measure(job)
         return job
 
     def _ten_copies(self) -> Job:
         for copy in range(10):
             shutil.copytree(self.files, self._scratch / "ten" / f"copy{copy}")
-        return Job((*COLD, "--jobs=1"), self._scratch / "ten")
+        return Job((*self._cold, "--jobs=1"), self._scratch / "ten")
 
     def _repeated_file(self, times: int) -> Job:
         """The longest file that trains, or else the longest that uses torch."""
@@ -148,8 +148,8 @@ class Bench:
         folder.mkdir()
         (folder / "train.py").write_bytes(re.sub(rb"(?m)^from __future__ .*", b"", text + b"\n") * times)
         # A file past a limit would be refused in no time.
-        run(*COLD, "--select=TL090", cwd=folder)
-        return Job((*COLD, "--jobs=1"), folder)
+        run(*self._cold, "--select=TL090", cwd=folder)
+        return Job((*self._cold, "--jobs=1"), folder)
 
 
 def _copy_parsable(corpus: Path, destination: Path) -> None:
@@ -179,6 +179,20 @@ def _environment(folder: Path, pins: Sequence[str]) -> Path:
     return folder.resolve() / "bin"
 
 
+def _as_here(*packages: str) -> list[str]:
+    return [f"{name}=={version(name)}" for name in packages]
+
+
+def _install_checkout(work: Path) -> Path:
+    python = _environment(work / "torchlint", _as_here("libcst", *FLAKE8_PARTS)) / "python"
+    # Built from a copy, since setuptools leaves a build folder that keeps deleted modules alive.
+    with tempfile.TemporaryDirectory() as scratch:
+        leftovers = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__", "tests")
+        copy = shutil.copytree(CHECKOUT, Path(scratch, "checkout"), ignore=leftovers)
+        run(python, "-m", "pip", "install", "--quiet", copy)
+    return python
+
+
 def _measure(job: Job) -> Cost:
     with tempfile.TemporaryFile() as errors:
         start = time.perf_counter()
@@ -195,9 +209,9 @@ def _measure(job: Job) -> Cost:
     return Cost(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss * bytes_per_unit / 1e6)
 
 
-def _table_lines(corpus: Path, rows: Sequence[Row], rounds: int, work: Path) -> list[str]:
+def _table_lines(corpus: Path, rows: Sequence[Row], rounds: int, work: Path, python: Path) -> list[str]:
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(corpus, Path(scratch), work)
+        bench = Bench(corpus, Path(scratch), work, python)
         sizes = [path.read_bytes().count(b"\n") for path in python_files(bench.files)]
         if not sizes:
             sys.exit(f"{corpus} holds no Python file that parses")
@@ -228,10 +242,12 @@ def main() -> None:
     parser.add_argument("--large", default="diffusers", help="the corpus for the rows `cores` and `memory`")
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--python", type=Path, help="measure the torchlint that this Python has installed")
     add_work_option(parser)
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
+    python = options.python.absolute() if options.python else _install_checkout(options.work)
     rows = [ROWS[name] for name in options.rows]
     plan = [(name, [row for row in rows if not row.on_large]) for name in options.corpora]
     plan.append((options.large, [row for row in rows if row.on_large]))
@@ -243,7 +259,7 @@ def main() -> None:
     print("| Corpus | Measure | Seconds | Result | Target | Holds |\n|---|---|---|---|---|---|")
     for name, chosen in plan:
         if chosen:
-            lines = _table_lines(resolve(name, options.work), chosen, options.rounds, options.work)
+            lines = _table_lines(resolve(name, options.work), chosen, options.rounds, options.work, python)
             print(*lines, sep="\n", flush=True)
 
 

@@ -55,9 +55,8 @@ def module(monkeypatch):
 def test_speed_prints_the_chosen_rows(tmp_path):
     (tmp_path / "train.py").write_text(CORRECT)
     (tmp_path / "old.py").write_text(OLD)
-    result = benchmark(
-        "speed", tmp_path, "--large", tmp_path, "--rounds=1", "--rows", "libcst", "length", "memory"
-    )
+    options = ["--large", tmp_path, "--rounds=1", "--python", sys.executable]
+    result = benchmark("speed", tmp_path, *options, "--rows", "libcst", "length", "memory")
     rows = [line.split(" | ") for line in result.stdout.splitlines() if "(1 files" in line]
     assert len(rows) == 3 and all(float(row[3]) > 0 for row in rows), result.stderr
 

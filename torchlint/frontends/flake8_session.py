@@ -18,6 +18,7 @@ from torchlint.engine.garbage import claim_process
 from torchlint.engine.jobs import Job, Outcome, crash
 from torchlint.engine.registry import INTERNAL_ERROR, UNREADABLE, all_rules, find_rule
 from torchlint.engine.run import Run
+from torchlint.engine.runtime import with_deep_stack
 from torchlint.frontends.format_text import printable
 from torchlint.model.diagnostics import Diagnostic
 
@@ -70,13 +71,11 @@ class Session:
         return [replace(found, message=printable(found.message)) for found in diagnostics]
 
     def _check(self, job: Job, text: str, tree: ast.Module) -> list[Diagnostic]:
-        from torchlint.engine.check import Checker
-        from torchlint.engine.library import as_bytes
-        from torchlint.engine.runtime import with_deep_stack
-
-        checker = self._checker = self._checker or Checker()
-
         def work() -> Outcome:
+            from torchlint.engine.check import Checker
+            from torchlint.engine.library import as_bytes
+
+            checker = self._checker = self._checker or Checker()
             checked = checker.check(job, as_bytes(text), tree=tree, apply_noqa=False)
             return checked if isinstance(checked, Outcome) else checked.outcome()
 

@@ -83,6 +83,10 @@ def _is_computed_size(value: Value) -> bool:
     return type(value) is Object and value.operator in _ARITHMETIC and value.builtin != "str"
 
 
+def _fitting(options: Options[Value], path: Guard) -> Options[Value]:
+    return [option for option in options if (option[0] & path) is not FALSE]
+
+
 class Machine:
     library: Library
 
@@ -191,10 +195,9 @@ class Machine:
         """The alternatives that fit the current path."""
         if type(value) is not Choice:
             return ((TRUE, value),)
-        path = self.path
-        if path is TRUE:
-            return [option for option in value.options if option[0] is not FALSE]
-        return [option for option in value.options if (option[0] & path) is not FALSE]
+        if value.path_asked is not self.path:
+            value.path_asked, value.fitting = self.path, _fitting(value.options, self.path)
+        return value.fitting
 
     def merge(self, options: Options[Value]) -> Value:
         if len(options) == 1:

@@ -39,7 +39,7 @@ class Atom:
         self.kind = kind
         self.origin = origin
         self.subject = subject
-        self.nodes: dict[tuple[Guard, Guard], Guard] = {}
+        self.nodes: dict[Guard | tuple[Guard, Guard], Guard] = {}
 
 
 class Space:
@@ -184,7 +184,7 @@ TRUE._negation, FALSE._negation = FALSE, TRUE
 def _node(atom: Atom, low: Guard, high: Guard) -> Guard:
     if low is high:
         return low
-    key = low, high
+    key = high if low is FALSE else (low, high)  # most nodes are of the first kind, and need no tuple
     guard = atom.nodes.get(key)
     if guard is None:
         guard = atom.nodes[key] = Guard()

@@ -70,6 +70,9 @@ class Choice(Value):
 
     def __init__(self, options: Options[Value]) -> None:
         self.options = options
+        self.path_asked: Guard | None = None
+        self.fitting = options
+        """The options that fit `path_asked`, since one statement tends to ask many times."""
 
     def __repr__(self) -> str:
         return " or ".join(repr(value) for _, value in self.options)
@@ -296,10 +299,11 @@ class Call:
 class Fact(Generic[T]):
     """Something about an object that the program changes, such as a module's mode. See `Machine.write`."""
 
-    __slots__ = ("entry",)
+    __slots__ = ("_last_read", "entry")
 
     def __init__(self, initial: T) -> None:
         self.entry: Entry = (TRUE, initial, None)
+        self._last_read: tuple[Entry, Guard, Options[T]] | None = None
 
     def copy(self) -> Fact[T]:
         twin: Fact[T] = Fact(self.entry[1])
@@ -307,8 +311,12 @@ class Fact(Generic[T]):
         return twin
 
     def options(self, path: Guard) -> Options[T]:
-        guard, value, older = self.entry
-        return ((TRUE, value),) if older is None or guard is path else visible(self.entry, path)
+        entry, last = self.entry, self._last_read
+        if entry[2] is None or entry[0] is path:
+            return ((TRUE, entry[1]),)
+        if last is None or last[0] is not entry or last[1] is not path:
+            last = self._last_read = entry, path, tuple(visible(entry, path))
+        return last[2]
 
     def when(self, path: Guard, wanted: T) -> Guard:
         """The condition under which it is `wanted`, given `path`."""

@@ -222,19 +222,22 @@ def _weakness(place: Place) -> int:
 
 
 def _note_meetings(s: Torch, operation: Operation, name: str, placed: Placed) -> None:
-    left = [item for item in placed if left_on_cpu(item[1])]
+    is_layer = operation.module is not None and operation.module.layer in WITH_WEIGHTS
+    if not (is_layer or name in ON_ONE_DEVICE or name in ("getitem", "setitem")):
+        return
+    left = [item for item in placed if left_on_cpu(item[1]) is not FALSE]
     if not left or not all(_is_simple(operand.guard) for operand, _ in placed):
         return
     moved = [item for item in placed if away_from_cpu(item[1])]
     if name in ("getitem", "setitem"):
         left, moved = _in_indexing(s, left, moved)
-    elif operation.module is not None and operation.module.layer in WITH_WEIGHTS:
+    elif is_layer:
         moved = [item for item in moved if item[0].slot == "params"]
-    elif name not in ON_ONE_DEVICE:
-        return
     takes_scalars = name in TAKING_CPU_SCALARS or name == "setitem"
     for operand, places in left:
         for other, other_places in moved:
+            if other is operand:
+                continue
             when = other.guard & away_from_cpu(other_places)
             tensor = None if other.slot == "params" else other.tensor
             if _emit(s, operation, (operand, places), tensor, when, other_places, takes_scalars):
@@ -261,9 +264,10 @@ def _emit(
     moved_when: Guard, moved_places: Options[Place], takes_scalars: bool,
 ) -> bool:  # fmt: skip
     operand, places = left
-    if not left_on_cpu(places) & away_from_cpu(moved_places):
+    on_cpu = left_on_cpu(places)
+    if (on_cpu & away_from_cpu(moved_places)) is FALSE:
         return False
-    left_when = operand.guard & left_on_cpu(places)
+    left_when = operand.guard & on_cpu
     if not left_when & moved_when & s.m.path or default_device.may_be_set_elsewhere(s):
         return False
     supposed = not on_gpu(moved_places)
