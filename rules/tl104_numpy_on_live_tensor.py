@@ -18,6 +18,7 @@ from torchlint.api import (
     is_surely_gpu,
     on_gpu,
     rule,
+    tested_class,
     tested_device,
 )
 
@@ -33,7 +34,7 @@ def check(trace: Trace) -> Iterator[Finding]:
         live = next((taken for taken in events if _needs_grad(trace, taken)), None)
         moved = next((taken for taken in events if _is_on_gpu(trace, taken)), None)
         taken = live or moved
-        if taken is None or is_attempt(taken.site):
+        if taken is None or is_attempt(taken.site) or tested_class(taken.guard):
             continue
         state = " and ".join(
             ["needs gradients"] * bool(live) + ["is on a GPU when one is used"] * bool(moved)

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from torchlint.api import Finding, Related, Trace, Write, calls, out_of_place, rule, saved
 
@@ -24,7 +24,8 @@ def check(trace: Trace) -> Iterator[Finding]:
     for write in trace.all(Write):
         fresh = []
         for spoiled in spoilage.of(write):
-            if spoiled.backward and spoiled.backward.assumed and _is_in_optional_forward(write):
+            assumed = spoiled.backward and spoiled.backward.assumed
+            if assumed and (_is_in_optional_forward(write) or _is_for_inference(write)):
                 continue
             earlier = first_to_spoil.get(spoiled.save)
             if earlier is not None and _covers(trace, earlier.write, write):
@@ -45,6 +46,19 @@ def check(trace: Trace) -> Iterator[Finding]:
 
 def _covers(trace: Trace, first: Write, later: Write) -> bool:
     return trace.always(first, given=later) and out_of_place.subject(first) is out_of_place.subject(later)
+
+
+def _is_for_inference(write: Write) -> bool:
+    """Under `if not self.training:`, even where the module has set that flag by hand."""
+    for frame in write.site.stack():
+        around = [frame.node, *frame.source.ancestors(frame.node)]
+        for inner, outer in pairwise(around):
+            match outer:
+                case ast.If(ast.UnaryOp(ast.Not(), ast.Attribute(attr="training")), body) if inner in body:
+                    return True
+                case ast.If(ast.Attribute(attr="training"), _, others) if inner in others:
+                    return True
+    return False
 
 
 def _is_in_optional_forward(write: Write) -> bool:

@@ -1,6 +1,6 @@
 import ast
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from torchlint.api import (
     Backward,
@@ -108,6 +108,8 @@ def _nothing_left(updates: Updates, step: Stepped) -> Iterator[Verdict]:
                 return
         elif is_unseen(event) or (isinstance(event, Stepped) and event.optimizer is step.optimizer):
             return
+        elif isinstance(event, Stepped) and clear and step.optimizer.value.cls is not None:
+            return  # another optimizer has used them, and a proximal step needs none
         elif isinstance(event, GradientRead) and clear is None:
             return  # they may be copied in from another model
 
@@ -119,6 +121,8 @@ def _group_broken(updates: Updates, step: Stepped) -> Iterator[Verdict]:
     backward = sources[-1] if sources else None
     if not backward or any(not periods(step, beyond=other) for other in sources):
         return
+    if step.site.statement in _statements_after(backward):
+        return  # the periodic test only chose the optimizer
     iteration = shared_pass(step, backward)
     # With no loop in sight, the function is one pass of its caller's loop.
     in_pass = (
@@ -146,6 +150,14 @@ def _group_broken(updates: Updates, step: Stepped) -> Iterator[Verdict]:
             if isinstance(event, GradientsCleared) and outside and _clears(updates, event, step):
                 damage = "drops an unfinished group, as gradients accumulate from one epoch into the next"
                 yield event, backward, f"{damage}; clear them only after the step"
+
+
+def _statements_after(event: Event) -> list[ast.stmt]:
+    """The plain statements that follow at once, and so run whenever this one does."""
+    statement = event.site.statement
+    block = getattr(event.site.source.parent(statement), "body", [])
+    rest = block[block.index(statement) + 1 :] if statement in block else []
+    return list(takewhile(lambda line: isinstance(line, ast.Expr | ast.Assign), rest))
 
 
 def _is_within_group(trace: Trace, clear: GradientsCleared, backward: Backward, step: Stepped) -> bool:
@@ -268,6 +280,8 @@ def _never_stepped(updates: Updates) -> Iterator[Finding]:
         )
         if backward is None or not optimizer.kind or any(map(_may_use, updates.timeline(clear.run))):
             continue
+        if "backward_hook" in trace.source.text:
+            continue  # hooks take what they need during the pass
         if updates.meet(backward, optimizer) is not False:
             message = f"`{clear.site.code}` drops gradients that nothing uses; call `{optimizer.name}.step()`"
             related = [Related(backward.site, "the gradients are computed here")]

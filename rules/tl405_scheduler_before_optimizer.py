@@ -74,7 +74,7 @@ def _may_drive(scheduler: Scheduler, optimizer: Optimizer) -> bool:
 def _share_a_loop(trace: Trace, advance: SchedulerStepped, step: Event) -> bool:
     """A loop of scheduler steps alone winds the schedule forward on purpose, as after a resume."""
     if any(
-        atom.kind is not Kind.FREE and _counts(atom.subject)
+        (atom.kind is not Kind.FREE and _counts(atom.subject)) or _skips_first_epoch(atom.origin)
         for atom in advance.guard.atoms - step.guard.atoms
     ):
         return False  # it waits for some later pass
@@ -88,6 +88,13 @@ def _share_a_loop(trace: Trace, advance: SchedulerStepped, step: Event) -> bool:
     if scheduler.built is None:
         return step.iteration is not None and step.run is advance.run
     return step.run is advance.run
+
+
+def _skips_first_epoch(test: ast.AST | None) -> bool:
+    match test:
+        case ast.Compare(ast.Name("epoch"), [ast.Gt() | ast.NotEq()], [ast.Constant()]):
+            return True
+    return False
 
 
 def _counts(subject: object) -> bool:

@@ -30,6 +30,12 @@ def check(trace: Trace) -> Iterator[Finding]:
         wrap = wraps.get(miss.wrapper)
         if wrap is None or not _inner_may_have(trace, miss) or not trace.proves(wrap, miss):
             continue
+        if any(
+            outer.inner is miss.wrapper and not trace.always(outer, wrap)
+            for outer in wraps.values()
+            if trace.always(outer, miss)
+        ):
+            continue  # `n_gpu > 1` and `local_rank != -1` look independent, but no model gets both wrappers
         if _is_checked(miss, miss.wrapper, [wrap], optional=not _always_wrapped(trace, miss)):
             continue
         message = f"`{miss.wrapper.layer}` has no attribute `{miss.name}`; reach it through `.module`"

@@ -8,7 +8,7 @@ import re
 from torchlint.model.guards import FALSE, Atom, Guard
 from torchlint.model.sites import Site
 from torchlint.model.tensors import Tensor
-from torchlint.model.values import Object
+from torchlint.model.values import Object, roles
 
 _ABOUT_DEVICES = re.compile(r"cuda|gpu|cpu|device|mps|accel", re.IGNORECASE)
 _EXPECTING = re.compile(r"raises|warns|suppress", re.IGNORECASE)
@@ -24,6 +24,16 @@ def tested_device(path: Guard, moved: Guard) -> bool:
     machine = frozenset(atom for atom in path.atoms if atom.subject == "has_gpu")
     known = moved.atoms | (machine if path.without(machine) is FALSE else frozenset())
     return any(_is_about_devices(atom) for atom in path.atoms - known)
+
+
+def tested_class(path: Guard) -> bool:
+    """Whether a path rests on `type(x) is ...` for a tensor, whose outcome is fixed but unknown to us."""
+    return any(
+        isinstance(atom.subject, Object)
+        and atom.subject.operator == "type"
+        and any(roles(operand, Tensor) for operand in atom.subject.operands)
+        for atom in path.atoms
+    )
 
 
 def lacks_gpu(path: Guard) -> bool:

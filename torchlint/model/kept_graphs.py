@@ -342,8 +342,9 @@ def _same_step(total: Operand, operation: Operation) -> Operation | None:
                 return earlier
             if (
                 earlier.differentiable
-                and _repeated(earlier, operation)
+                and (iteration := _repeated(earlier, operation))
                 and _updates_itself(operation.site.statement)
+                and _outlives(operation.site, iteration.loop)
             ):
                 return earlier  # the first pass took the term as it was
         history = tuple(
@@ -354,6 +355,13 @@ def _same_step(total: Operand, operation: Operation) -> Operation | None:
             for before in operand.history[-1:]
         )
     return None
+
+
+def _outlives(update: Site, loop: Loop) -> bool:
+    """False for the variable of a function that the loop calls, which starts anew each time."""
+    statement = update.statement
+    target = statement.targets[0] if isinstance(statement, ast.Assign) else getattr(statement, "target", None)
+    return not isinstance(target, ast.Name) or loop.site.node in update.source.ancestors(statement)
 
 
 def _updates_itself(statement: ast.stmt) -> bool:

@@ -15,7 +15,7 @@ from torchlint.model.devices import AS_LOADED, left_on_cpu, on_gpu
 from torchlint.model.dimensions import least_rank
 from torchlint.model.events import Event, Stored
 from torchlint.model.findings import Related
-from torchlint.model.guards import TRUE, Guard
+from torchlint.model.guards import TRUE, Atom, Guard
 from torchlint.model.modules import MemberSet, Module, ModuleCalled, ModuleMoved
 from torchlint.model.placement import BatchDrawn, DevicesMet, MadeOnCpu, Repacked, TensorMoved
 from torchlint.model.sites import Site
@@ -211,6 +211,8 @@ class _Search:
             return False
         if lacks_gpu(origin.guard & guard & meeting.guard) or self._misses_wrapper(meeting):
             return False
+        if any(_moves_by_kind(atom, chain, meeting) for atom in (guard & meeting.guard).atoms):
+            return False
         if meeting.forward is not None and "register_forward_pre_hook" in self.trace.source.text:
             return False  # a hook may move the inputs
         return self.trace.proves(origin, guard, meeting.moved_when, meeting)
@@ -266,6 +268,20 @@ class _Search:
                 ):
                     return True
         return False
+
+
+def _moves_by_kind(atom: Atom, chain: set[Tensor], meeting: DevicesMet) -> bool:
+    """`if isinstance(images, list):` moves what may well be a list, though we lose it among the items."""
+    tested = getattr(atom.subject, "role", None)
+    if (
+        tested not in chain
+        or not isinstance(atom.origin, ast.Call)
+        or last_name(atom.origin.func) != "isinstance"
+    ):
+        return False
+    sources = {frame.source for frame in meeting.site.stack()}
+    branch = next((source.statement(atom.origin) for source in sources if source.parent(atom.origin)), None)
+    return isinstance(branch, ast.If) and any(_moves(ast.unparse(line)) for line in branch.body)
 
 
 def _moves(text: str) -> bool:
