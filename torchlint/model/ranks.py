@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from torchlint.model.distributed import JOINED, RankGiven
 from torchlint.model.guards import Atom, Guard
+from torchlint.model.proof import holding
 from torchlint.model.values import Choice, Object, Value, constant
 
 if TYPE_CHECKING:
@@ -49,8 +50,7 @@ class Ranks:
     def _in_rank(self, guard: Guard, rank: int) -> Guard:
         decided = {atom: outcome[rank] for atom in guard.atoms if (outcome := self._outcome(atom))}
         for atom, holds in decided.items():
-            plain = next(node for (low, high), node in atom.nodes.items() if not low and not high.order)
-            guard &= plain if holds else ~plain
+            guard &= holding(atom) if holds else ~holding(atom)
         return guard.sometimes(frozenset(decided))
 
     def _outcome(self, atom: Atom) -> tuple[bool, bool] | None:
