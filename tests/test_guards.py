@@ -75,4 +75,4 @@ def test_a_formula_that_grows_too_large_proves_nothing():
         tangle |= old & new
     assert any(atom.kind is Kind.LOST for atom in tangle.atoms)
     lost = next(atom for atom in tangle.atoms if atom.kind is Kind.LOST)
-    assert not proves([lost.nodes[TRUE]], [])
+    assert not proves([lost.guard], [])

@@ -41,6 +41,11 @@ class Atom:
         self.subject = subject
         self.nodes: dict[Guard | tuple[Guard, Guard], Guard] = {}
 
+    @property
+    def guard(self) -> Guard:
+        """The guard that holds just where this atom does."""
+        return _node(self, FALSE, TRUE)
+
 
 class Space:
     """The conditions of one analysis."""

@@ -35,17 +35,12 @@ def proves(evidence: Sequence[Guard], cures: Iterable[Guard]) -> bool:
     for atom in undecided:
         # `items[i] = ...` may miss a given item only because we do not know `i`; a loop reaches them all.
         if atom.kind is Kind.DOUBTFUL and isinstance(getattr(atom.origin, "ctx", None), ast.Store):
-            uncured &= holding(atom)
+            uncured &= atom.guard
     for leading in dict.fromkeys(reversed(evidence)):
         granted = _granted(undecided, leading, last, together)
         if uncured.always(frozenset(undecided) - granted) is not FALSE:
             return True
     return False
-
-
-def holding(atom: Atom) -> Guard:
-    """The condition that this one test holds, which is the first node that was made for it."""
-    return next(iter(atom.nodes.values()))
 
 
 def _granted(atoms: Iterable[Atom], leading: Guard, last: Guard, together: Guard) -> set[Atom]:

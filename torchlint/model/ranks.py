@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from torchlint.model.distributed import JOINED, RankGiven
 from torchlint.model.guards import Atom, Guard
-from torchlint.model.proof import holding
 from torchlint.model.values import Choice, Object, Value, constant
 
 if TYPE_CHECKING:
@@ -50,7 +49,8 @@ class Ranks:
     def _in_rank(self, guard: Guard, rank: int) -> Guard:
         decided = {atom: outcome[rank] for atom in guard.atoms if (outcome := self._outcome(atom))}
         for atom, holds in decided.items():
-            guard &= holding(atom) if holds else ~holding(atom)
+            plain = atom.guard
+            guard &= plain if holds else ~plain
         return guard.sometimes(frozenset(decided))
 
     def _outcome(self, atom: Atom) -> tuple[bool, bool] | None:
