@@ -17,6 +17,9 @@ _ROOT_MARKERS = (".git", ".hg", "pyproject.toml", "setup.py", "setup.cfg")
 _SIZE_LIMIT = 1_000_000
 _NAME = r"(?:[\w-]+::)?(?:py)?torch(?:-cpu|-gpu)?(?![\w.-])"
 _REQUIREMENT = re.compile(rf"{_NAME}\s*(?:\[[^\]]*\])?\s*\(?([^;#@]*)", re.IGNORECASE)
+_LIST_OF_REQUIREMENTS = re.compile(
+    r"(.*(requirements?|constraints).*\.(txt|in))|(env|conda).*\.ya?ml", re.IGNORECASE
+)
 _WHEEL = re.compile(r"(?:^|/)torch-(\d+\.\d+\.\d+)\S*\.whl")
 _CLAUSE = re.compile(r"(===|[=!<>~]=|[<>=^~])?\s*v?(\d{1,4}(?:\.\d{1,4}){0,2})(\.?\*)?[^\s,]*")
 
@@ -73,7 +76,7 @@ def _listing(directory: str) -> list[str]:
 
 
 def _reader(name: str) -> Callable[[str], Iterable[str]] | None:
-    if re.fullmatch(r"(.*(requirements?|constraints).*\.(txt|in))|(env|conda).*\.ya?ml", name, re.IGNORECASE):
+    if _LIST_OF_REQUIREMENTS.fullmatch(name):
         return _from_lines
     return {
         "pyproject.toml": _from_toml,
@@ -98,7 +101,7 @@ def _constraints(path: str) -> Iterable[str]:
 
 def _from_lines(text: str) -> Iterator[str]:
     """Requirement files, and the lists of a conda environment."""
-    for line in text.splitlines():
+    for line in (line for line in text.splitlines() if "torch" in line.lower()):
         entry = re.split(r"#|\s--", line)[0].strip().removeprefix("- ").strip(" '\"\\")
         if wheel := _WHEEL.search(entry):
             yield f"=={wheel[1]}"
@@ -157,6 +160,7 @@ def _values(table: object) -> list[object]:
     return list(table.values()) if isinstance(table, dict) else []
 
 
+@cache
 def _cap(constraint: str) -> TorchVersion | None:
     """The newest release that pip, poetry or conda would take, or None if there is no upper bound."""
     options = [_CLAUSE.findall(option) for option in re.split(r"\|+", constraint)]

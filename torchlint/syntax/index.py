@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
+from functools import cached_property
 from operator import attrgetter
+from typing import Any
 
 # These hold names, numbers, or operators and contexts, which are shared and so have no one parent.
 _PLAIN_FIELDS = frozenset(
@@ -59,6 +61,16 @@ class NodeIndex:
         self.depth = depth
         self._by_kind = by_kind
         self._in_order: dict[type, list[ast.AST]] = {}
+
+    @cached_property
+    def by_name(self) -> dict[str, list[ast.Name | ast.Attribute]]:
+        found: dict[str, list[ast.Name | ast.Attribute]] = defaultdict(list)
+        node: Any
+        for node in self.unordered(ast.Name):
+            found[node.id].append(node)
+        for node in self.unordered(ast.Attribute):
+            found[node.attr].append(node)
+        return found
 
     def unordered(self, kind: type) -> list[ast.AST]:
         return self._by_kind.get(kind, [])

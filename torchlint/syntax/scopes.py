@@ -36,11 +36,9 @@ class Scopes:
         self._index = index
         self._by_scope: dict[str, dict[ast.AST, list[ast.AST]]] = {}
         self._binders: dict[str, list[ast.AST]] = defaultdict(list)
+        """All but the plain names, which the index has."""
         self._declarations: dict[tuple[ast.AST, str], type] = {}
         node: Any
-        for node in index.unordered(ast.Name):
-            if type(node.ctx) is ast.Store:
-                self._binders[node.id].append(node)
         for node in index.unordered(ast.alias):
             self._binders[bound_name(node)].append(node)
         for kind, field in _NAME_FIELDS.items():
@@ -53,15 +51,13 @@ class Scopes:
 
     def binds(self, name: str) -> bool:
         """Whether any scope of the file binds the name."""
-        return name in self._binders
+        return bool(self._bindings(name))
 
     def lookup(self, name: str, at: ast.AST) -> tuple[ast.AST, list[ast.AST]]:
         """The scope that holds the name as seen from a node, and its binders in source order."""
-        if name not in self._binders:
-            return self._module, []
         bindings = self._bindings(name)
-        if len(bindings) == 1 and self._module in bindings:
-            return self._module, bindings[self._module]
+        if not bindings or (len(bindings) == 1 and self._module in bindings):
+            return self._module, bindings.get(self._module, [])
         for scope in self._visible(at):
             if self._declarations.get((scope, name)) is ast.Global:
                 break
@@ -117,7 +113,9 @@ class Scopes:
     def _bindings(self, name: str) -> dict[ast.AST, list[ast.AST]]:
         if name not in self._by_scope:
             bindings: dict[ast.AST, list[ast.AST]] = {}
-            binders = sorted(self._binders[name], key=self._index.start)
+            uses = self._index.by_name.get(name, ())
+            stores = [node for node in uses if type(node) is ast.Name and type(node.ctx) is ast.Store]
+            binders = sorted([*stores, *self._binders.get(name, ())], key=self._index.start)
             homes = {binder: self._home(binder) for binder in binders}
             owners = {home for home in homes.values() if (home, name) not in self._declarations}
             for binder, home in homes.items():

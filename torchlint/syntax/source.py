@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import ast
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, KeysView, Sequence
 from functools import cached_property
-from itertools import chain
-from operator import attrgetter
 from typing import NamedTuple, TypeVar, cast
 
 from torchlint.syntax.index import NodeIndex
@@ -30,6 +28,10 @@ class Replacement(NamedTuple):
 
     span: Span
     text: str
+
+
+def _outer_first(node: ast.expr) -> tuple[int, int, int, int]:
+    return node.lineno, node.col_offset, -(node.end_lineno or 0), -(node.end_col_offset or 0)
 
 
 class Source:
@@ -82,6 +84,17 @@ class Source:
     def nodes(self, kind: type[NodeT]) -> list[NodeT]:
         """Every node of exactly this class, in source order. Operators and contexts are left out."""
         return cast("list[NodeT]", self.index.in_order(kind))
+
+    def named(self, names: Iterable[str]) -> list[ast.Name | ast.Attribute]:
+        """The variables and attributes of these names, in the order of `nodes`."""
+        by_name = self.index.by_name
+        return sorted([node for name in by_name.keys() & names for node in by_name[name]], key=_outer_first)
+
+    def calls_to(self, names: Iterable[str]) -> list[ast.Call]:
+        """The calls of functions and methods of these names, in the order of `nodes`."""
+        users = [(self.parent(node), node) for node in self.named(names)]
+        calls = [user for user, node in users if isinstance(user, ast.Call) and user.func is node]
+        return sorted(calls, key=_outer_first)
 
     def nodes_beside(self, kind: type[NodeT], outer: ast.AST) -> list[NodeT]:
         """Those that start on the lines of another node."""
@@ -141,12 +154,10 @@ class Source:
         """The nodes that bind the variable which `name` means at a node: targets, aliases, definitions."""
         return self._names.scopes.lookup(name, at)[1]
 
-    @cached_property
-    def identifiers(self) -> frozenset[str]:
+    @property
+    def identifiers(self) -> KeysView[str]:
         """Every variable and attribute that the code mentions."""
-        index = self.index
-        names = map(attrgetter("id"), index.unordered(ast.Name))
-        return frozenset(chain(names, map(attrgetter("attr"), index.unordered(ast.Attribute))))
+        return self.index.by_name.keys()
 
     @cached_property
     def index(self) -> NodeIndex:
