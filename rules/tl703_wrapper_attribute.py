@@ -48,6 +48,8 @@ def check(trace: Trace) -> Iterator[Finding]:
             continue
         if not own and (read.module.opaque or read.run.kind in ("class", "method")):
             continue
+        if read.module.built is None and not _is_ever_wrapped(trace, read):
+            continue  # in the arm that does not wrap it, it must have come wrapped
         message = (
             "the model is not always wrapped here, and a bare one has no `.module`; "
             'use `getattr(model, "module", model)`'
@@ -61,6 +63,11 @@ def check(trace: Trace) -> Iterator[Finding]:
                 f"this sets `{write.name}` on the wrapper, and the model keeps its own; go through `.module`"
             )
             yield from trace.finding(write.site, message, [Related(wrap.site, "wrapped here")])
+
+
+def _is_ever_wrapped(trace: Trace, read: BareUnwrapped) -> bool:
+    values = trace.values(getattr(read.site.node, "value", read.site.node))
+    return not values or any(isinstance(value.role, Module) and value.role.inner for value in values)
 
 
 def _hides_inner(trace: Trace, write: MemberSet, wrap: Wrapped) -> bool:

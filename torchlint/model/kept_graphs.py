@@ -53,10 +53,19 @@ class KeptGraphs:
             for total in operation.operands:
                 earlier = _same_step(total, operation)
                 iteration = _repeated(earlier, operation) if earlier else None
-                if iteration is not None:
+                if iteration is not None and not self._is_set_once(operation, iteration):
                     terms = [each for each in operation.operands if each is not total and each.history]
                     yield from self._judge(operation, iteration, terms, is_total=True)
                     break
+
+    def _is_set_once(self, operation: Operation, iteration: Iteration) -> bool:
+        """An entry that is written only while some test holds, as `if scale < 0: constants[0] = ...`."""
+        passes = self.passes.get(iteration, ())
+        return (
+            operation.name == "setitem"
+            and bool(passes)
+            and not any(self.trace.always(operation, given=backward) for backward in passes)
+        )
 
     def collections(self) -> Iterator[Kept]:
         previous: dict[tuple[Object | None, ast.AST], Event] = {}

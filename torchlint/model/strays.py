@@ -206,7 +206,11 @@ class _Search:
             self._may_follow(origin, meeting.supposed) or self._is_replaced(origin, meeting)
         ):
             return False
-        path = TRUE if meeting.surely_gpu else origin.guard & meeting.guard
+        path = origin.guard & meeting.guard
+        if meeting.surely_gpu:
+            # What counts then is a test that only chose where to make it: `cuda.FloatTensor if gpus else`.
+            mover = meeting.moved.origin if meeting.moved else None
+            path = origin.guard.sometimes(mover.guard.atoms) if mover else TRUE
         if tested_device(path & guard, meeting.moved_when) or is_attempt(meeting.site):
             return False
         if lacks_gpu(origin.guard & guard & meeting.guard) or self._misses_wrapper(meeting):

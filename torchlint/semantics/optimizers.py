@@ -110,7 +110,8 @@ def held_in(s: Torch, params: Value) -> tuple[list[Held], bool]:
             atom for atom in guard.atoms if atom.order > tensor.listed_at and atom not in s.m.path.atoms
         )
         partial = module_state.selects_some(unfiltered.sometimes(s.m.path.atoms), tensor)
-        held.append(Held(guard.sometimes(selectors), tensor, filtered, partial))
+        # A test in the loop that picks nothing, such as of an option, holds for all parameters or none.
+        held.append(Held(guard.sometimes(selectors) if partial or test else guard, tensor, filtered, partial))
     return held, complete
 
 
