@@ -212,6 +212,8 @@ class KeptGraphs:
                 iteration in self.passes or not self._evaluates(event, iteration, term, chain)
             ):
                 continue
+            if used is not None and _may_be_weight(term.tensor, used):
+                continue
             if used is None and is_total and event.site.node in self._trained_on:
                 continue  # another call of the same code trains on the sum, and so needs it as it is
             start = event if isinstance(event, Operation) else term.history[0]
@@ -307,6 +309,18 @@ def _terms(held: Options[Value]) -> list[Operand]:
         for guard, item in held
         if isinstance(item.role, Tensor) and item.role.origin is not None and not item.role.cut
     ]
+
+
+def _may_be_weight(tensor: Tensor, backward: Backward) -> bool:
+    """One of an unseen module's results that the loss only multiplies by may be a plain number."""
+    origin = tensor.origin
+    while origin is not None and origin.name in _SCALING and len(origin.operands) == 1:
+        tensor = origin.operands[0].tensor
+        origin = tensor.origin
+    if origin is None or origin.name != "part" or any(root.tensor is tensor for root in backward.roots):
+        return False
+    users = [step for step in backward.reached if any(each.tensor is tensor for each in step.operands)]
+    return bool(users) and all(step.name == "Mult" and len(step.operands) == 2 for step in users)
 
 
 def _starts_anew(store: Event, loop: Loop) -> bool:

@@ -114,6 +114,15 @@ def _rests_on_a_picked_layer(operation: Operation, other: Event) -> bool:
     )
 
 
+def _is_dispatched_twice(save: Save, write: Write) -> bool:
+    """In `for name in order: if name == "act": ...`, no two names in a row are the same."""
+    again = write.operation
+    if again is None or again is save.operation or again.site.node is not save.operation.site.node:
+        return False
+    tests = write.guard.atoms - save.operation.guard.atoms
+    return write.layer is not None and any(atom.kind is Kind.OPAQUE for atom in tests)
+
+
 def _counters(value: object, depth: int) -> Iterator[Counter]:
     if isinstance(value, Counter):
         yield value
@@ -152,6 +161,8 @@ class Spoilage:
             if _rests_on_a_picked_layer(save.operation, write) or (
                 write.operation is not None and _rests_on_a_picked_layer(write.operation, save.operation)
             ):
+                continue
+            if _is_dispatched_twice(save, write):
                 continue
             backward = next((b for b in passes if self._needs(b, save, saved, happens)), None)
             if backward is not None or (trace.proves(saved, happens) and self._is_awaited(save, write)):

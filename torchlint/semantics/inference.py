@@ -181,6 +181,10 @@ def _from_annotation(s: Torch, function: Function, position: int, parameter: Obj
 def is_instance(value: Value, class_name: str) -> bool | None:
     role = value.role
     if isinstance(role, Tensor) and role.certain:
+        # Use on one side of an earlier test made it certain, which does not settle that test.
+        for key in role.value.tests or ():
+            if type(key) is tuple and key[0] == "isinstance" and getattr(key[1], "name", "") == class_name:
+                return None
         if class_name in ("torch.Tensor", "torch.autograd.Variable"):
             return True
         if class_name == "torch.nn.Parameter":
