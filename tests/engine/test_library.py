@@ -58,10 +58,13 @@ def test_wrong_settings_raise():
 
 
 def test_calls_from_threads_leave_the_process_as_it_was():
-    before = sys.getrecursionlimit(), gc.get_threshold()
+    def settings():
+        return sys.getrecursionlimit(), gc.get_threshold(), gc.get_freeze_count()
+
+    before = settings()
     with ThreadPoolExecutor(4) as pool:
         assert [len(found) for found in pool.map(torchlint.check_source, [BAD, GOOD] * 8)] == [1, 0] * 8
-    assert (sys.getrecursionlimit(), gc.get_threshold()) == before
+    assert settings() == before
 
 
 def test_no_trace_outlives_its_file():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 
@@ -82,7 +83,7 @@ def _in_place(each: Fingerprint) -> Hashable:
 
 
 def _anywhere(each: Fingerprint) -> Hashable:
-    return each.code, _LAYOUT.sub("", each.text)
+    return each.code, _LAYOUT.sub("", unicodedata.normalize("NFC", each.text))
 
 
 def _pair_off(

@@ -46,11 +46,13 @@ def sweep() -> None:
         _spared += young
     elif _may_freeze or young > _WORTH_A_SWEEP:
         gc.collect(0)
-        if sys.getallocatedblocks() > _blocks_in_use + _GROWTH_BLOCKS:
-            if _may_freeze:
-                gc.unfreeze()
-            gc.collect()
-            _blocks_in_use = sys.getallocatedblocks()
+    else:
+        return
+    if sys.getallocatedblocks() > _blocks_in_use + _GROWTH_BLOCKS:
+        if _may_freeze:
+            gc.unfreeze()
+        gc.collect()
+        _blocks_in_use = sys.getallocatedblocks()
     keep_out_of_sweeps()
 
 
