@@ -168,6 +168,13 @@ def test_a_mistyped_baseline_name_overwrites_nothing(tmp_path):
     assert "a.py: not a baseline" in result.stderr
 
 
+def test_a_baseline_survives_another_spelling_of_accents(tmp_path):
+    space = Workspace(tmp_path, {"a.py": script("old('caf\u00e9')")})
+    space.run("--write-baseline", "--baseline", "known.json")
+    space.write({"a.py": script("old('cafe\u0301')")})
+    assert space.found("--baseline", "known.json") == []
+
+
 def test_a_newer_baseline_format_is_refused():
     with pytest.raises(ConfigError, match="format 2"):
         parse_baseline(b'{"version": 2}', ".")

@@ -124,6 +124,7 @@ class Checker:
                     reports += merge(rule, new, source)
             except Exception as error:
                 checked.crashes.append(crash(job, f"rule {code}", error))
+        trace.close()
         return reports
 
 

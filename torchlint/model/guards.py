@@ -52,12 +52,24 @@ class Space:
 
     def __init__(self) -> None:
         self.count = 0
+        self.atoms: list[Atom] = []
         self.work = 0
         self.deadline = 0
 
     def fresh(self, kind: Kind, origin: ast.AST | None = None, subject: object = None) -> Guard:
         self.count += 1
-        return _node(Atom(self, kind, origin, subject), FALSE, TRUE)
+        self.atoms.append(atom := Atom(self, kind, origin, subject))
+        return _node(atom, FALSE, TRUE)
+
+    def release(self) -> None:
+        """Untie the guards, after which none may be used. Most of them are then freed at once, and
+        the cycle collector, which would take several times as long, never sees them.
+        """
+        for atom in self.atoms:
+            for guard in atom.nodes.values():
+                guard._conjunctions.clear()
+                guard._negation = guard._restrictions = None
+            atom.nodes.clear()
 
 
 class _TooLargeError(Exception):

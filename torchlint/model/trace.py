@@ -14,7 +14,7 @@ from torchlint.knowledge.versions import TorchVersion
 from torchlint.model import proof
 from torchlint.model.events import Event, Run
 from torchlint.model.findings import Finding, Fix, Related
-from torchlint.model.guards import Guard
+from torchlint.model.guards import Guard, Space
 from torchlint.model.sites import Site
 from torchlint.model.values import Const, Role, Value, alternatives
 from torchlint.syntax.source import Source
@@ -37,6 +37,7 @@ class Trace:
         runs: Sequence[Run],
         seen: Mapping[ast.AST, list[Value]],
         dead: set[ast.AST],
+        space: Space,
     ) -> None:
         self.source = source
         self.target = target
@@ -46,6 +47,7 @@ class Trace:
         self.runs = runs
         self._seen = seen
         self._dead = dead
+        self._space = space
         self._shared: dict[Hashable, Any] = {}
         self._real: dict[type, list[Any]] = defaultdict(list)
         self._aside: dict[type, list[Any]] = defaultdict(list)
@@ -148,6 +150,10 @@ class Trace:
             fix = None
         places = [place for place in places if place.site.node is not anchor.node]
         yield Finding(anchor, message, places, fix, origin=None if anchor is site else site)
+
+    def close(self) -> None:
+        """No question may be asked after this. Findings stay valid."""
+        self._space.release()
 
     def describe(self) -> list[str]:
         """One line for each event and escape, for debugging."""
