@@ -18,7 +18,7 @@ from torchlint.syntax.disk import ABSENT, FILE, FOLDER, Dependencies, Disk
 from torchlint.syntax.document import Document
 from torchlint.syntax.source import Source
 from torchlint.syntax.sys_path import Addition, additions
-from torchlint.syntax.vocabulary import speaks_of_torch
+from torchlint.syntax.vocabulary import is_for_another_framework, speaks_of_torch
 
 __all__ = ["Dependencies", "Imports", "Project", "ProjectModule"]
 
@@ -125,6 +125,8 @@ class Imports:
     def may_concern_torch(self) -> bool:
         """If not, the checked file has no finding: it has no word of torch's and imports no project file."""
         checked = self._checked
+        if is_for_another_framework(checked.text):
+            return False
         return (
             speaks_of_torch(checked.text)
             or any(statement.level for statement in checked.nodes(ast.ImportFrom))

@@ -1,5 +1,7 @@
 """Words by which a text can be passed over without a closer look."""
 
+import re
+
 MENTIONS_SYS_PATH = ("sys.path", "from sys ", "import sys as", "addsitedir")
 """A file that holds none of these leaves `sys.path` alone."""
 
@@ -12,6 +14,14 @@ _WORDS = (
     *("lightning", "accelerat", "fabric", "deepspeed", "transformers", "timm", "apex"),
     *(".to(", ".cpu(", ".numpy(", ".item(", ".data[", "_("),
 )
+
+
+def is_for_another_framework(text: str) -> bool:
+    """These have `backward`, `step` and `numpy` too, with other rules."""
+    if "import torch" in text or "from torch" in text or "torch." in text:
+        return False
+    packages = "paddle|mindspore|mxnet|chainer|jittor|oneflow|megengine|tinygrad"
+    return re.search(rf"(?m)^(?:import|from) (?:{packages})\b", text) is not None
 
 
 def speaks_of_torch(text: str) -> bool:
