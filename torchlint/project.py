@@ -123,7 +123,7 @@ class Imports:
         return self._sources[file]
 
     def may_concern_torch(self) -> bool:
-        """If not, the checked file has no finding: it has no word of torch's and imports no project file."""
+        """Not if it is written for another framework, or has no word of torch's and no project import."""
         checked = self._checked
         if is_for_another_framework(checked.text):
             return False

@@ -230,6 +230,8 @@ def _note_meetings(s: Torch, operation: Operation, name: str, placed: Placed) ->
         return
     moved = [item for item in placed if away_from_cpu(item[1])]
     if name in ("getitem", "setitem"):
+        if name == "setitem" and not any(item[0].slot != "index" for item in moved):
+            return  # unlike a read, an assignment brings its index to the CPU
         left, moved = _in_indexing(s, left, moved)
     elif is_layer:
         moved = [item for item in moved if item[0].slot == "params"]

@@ -14,14 +14,14 @@ _WORDS = (
     *("lightning", "accelerat", "fabric", "deepspeed", "transformers", "timm", "apex"),
     *(".to(", ".cpu(", ".numpy(", ".item(", ".data[", "_("),
 )
+_OTHER_FRAMEWORKS = "chainer|jittor|megengine|mindspore|mxnet|oneflow|paddle|tinygrad"
 
 
 def is_for_another_framework(text: str) -> bool:
     """These have `backward`, `step` and `numpy` too, with other rules."""
     if "import torch" in text or "from torch" in text or "torch." in text:
         return False
-    packages = "paddle|mindspore|mxnet|chainer|jittor|oneflow|megengine|tinygrad"
-    return re.search(rf"(?m)^(?:import|from) (?:{packages})\b", text) is not None
+    return re.search(rf"(?m)^[ \t]*(?:import|from) (?:{_OTHER_FRAMEWORKS})\b", text) is not None
 
 
 def speaks_of_torch(text: str) -> bool:
