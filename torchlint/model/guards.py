@@ -251,7 +251,9 @@ def _conjoin(a: Guard, b: Guard, space: Space) -> Guard:
         atom, low, high = a.atom, _conjoin(a.low, b.low, space), _conjoin(a.high, b.high, space)
     else:
         top, rest = (a, b) if a.order > b.order else (b, a)
-        atom, low, high = top.atom, _conjoin(top.low, rest, space), _conjoin(top.high, rest, space)
+        atom, low, high = top.atom, top.low, top.high
+        low = low if low is FALSE else rest if low is TRUE else _conjoin(low, rest, space)
+        high = high if high is FALSE else rest if high is TRUE else _conjoin(high, rest, space)
     if low.order >= atom.order or high.order >= atom.order:
         raise _TooLargeError  # a part was lost earlier
     result = a._conjunctions[b] = _node(atom, low, high)

@@ -96,11 +96,12 @@ def operands_of(s: Torch, slots: Slots, promote: bool = False) -> tuple[list[Ope
     """The tensors in the slots, and the unknown values there that might be tensors too."""
     operands, unknown = [], []
     for slot, value in slots:
+        if type(value) is Const:
+            continue
         for guard, item in ((TRUE, value),) if type(value) is Object else contents(value):
             tensor = item.role or join_blurred(s, item)
-            if type(tensor) is Tensor and tensor.certain:
-                pass
-            elif (promote and slot == "self") or isinstance(tensor, Checkpoint):
+            is_settled = type(tensor) is Tensor and tensor.certain
+            if not is_settled and ((promote and slot == "self") or isinstance(tensor, Checkpoint)):
                 tensor = as_tensor(s, item, certain=item is value or type(value) is Choice)
             if type(tensor) is Tensor:
                 base = tensor.base

@@ -28,6 +28,14 @@ def bound_name(alias: ast.alias) -> str:
     return alias.asname or alias.name.partition(".")[0]
 
 
+def _is_inside(scope: ast.AST, child: ast.AST, grandchild: ast.AST) -> bool:
+    if isinstance(scope, ast.Lambda):
+        return child is scope.body
+    if isinstance(scope, _COMPREHENSIONS):
+        return grandchild is not scope.generators[0].iter
+    return isinstance(child, ast.stmt)
+
+
 class Scopes:
     """A scope is its node: the module, a function, a class or a comprehension."""
 
@@ -81,15 +89,7 @@ class Scopes:
         parents = self._index.parents
         below = node
         while (parent := parents.get(node)) is not None:
-            if type(parent) not in _SCOPES:
-                pass
-            elif isinstance(parent, ast.Lambda):
-                if node is parent.body:
-                    return parent
-            elif isinstance(parent, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
-                if isinstance(node, ast.stmt):
-                    return parent
-            elif isinstance(parent, _COMPREHENSIONS) and below is not parent.generators[0].iter:
+            if type(parent) in _SCOPES and _is_inside(parent, node, below):
                 return parent
             below, node = node, parent
         return self._module
