@@ -36,6 +36,8 @@ def check(trace: Trace) -> Iterator[Finding]:
         taken = live or moved
         if taken is None or is_attempt(taken.site) or tested_class(taken.guard):
             continue
+        if _is_other_entry(taken):
+            continue
         state = " and ".join(
             ["needs gradients"] * bool(live) + ["is on a GPU when one is used"] * bool(moved)
         )
@@ -44,6 +46,16 @@ def check(trace: Trace) -> Iterator[Finding]:
         site = _computed_at(taken.tensor)
         related = [Related(site, "the tensor comes from here")] if site else []
         yield from trace.finding(taken.site, message, related, _fix(taken, bool(live), bool(moved)))
+
+
+def _is_other_entry(taken: ArrayTaken) -> bool:
+    """In `for key in data: data[key] = convert(data[key])`, no pass reads what an earlier one wrote."""
+    made = taken.tensor.origin
+    indices = (node.slice for node in ast.walk(taken.site.node) if isinstance(node, ast.Subscript))
+    if made is None or not any(isinstance(index, ast.Name) for index in indices):
+        return False
+    passes = {iteration.loop: iteration for iteration in made.iterations}
+    return any(passes.get(iteration.loop, iteration) is not iteration for iteration in taken.iterations)
 
 
 def _needs_grad(trace: Trace, taken: ArrayTaken) -> bool:

@@ -5,7 +5,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise, takewhile
 
-from torchlint.api import Finding, Related, Trace, Write, calls, out_of_place, rule, saved
+from torchlint.api import (
+    Backward,
+    Finding,
+    GradientFlow,
+    Related,
+    Trace,
+    Write,
+    calls,
+    out_of_place,
+    rule,
+    saved,
+)
 
 
 @dataclass
@@ -27,6 +38,8 @@ def check(trace: Trace) -> Iterator[Finding]:
             assumed = spoiled.backward and spoiled.backward.assumed
             if assumed and (_is_in_optional_forward(write) or _is_for_inference(write)):
                 continue
+            if assumed and _prepares_data(trace, write, spoiled.save):
+                continue
             earlier = first_to_spoil.get(spoiled.save)
             if earlier is not None and _covers(trace, earlier.write, write):
                 earlier.repeats.append(write)
@@ -46,6 +59,19 @@ def check(trace: Trace) -> Iterator[Finding]:
 
 def _covers(trace: Trace, first: Write, later: Write) -> bool:
     return trace.always(first, given=later) and out_of_place.subject(first) is out_of_place.subject(later)
+
+
+def _prepares_data(trace: Trace, write: Write, save: saved.Save) -> bool:
+    """A layer's input may need gradients, but a whole model's is data until it meets a weight."""
+    model = write.run.instance
+    return (
+        model is not None
+        and model.cls is not None
+        and model.cls.name.endswith(("Model", "Net", "Network"))
+        and bool(getattr(model.role, "children", None))
+        and not trace.shared(GradientFlow).starts_from_a_leaf(save.operation)
+        and not any(step.opaque and step.module for step in Backward(save.operation.operands).reached)
+    )
 
 
 def _is_for_inference(write: Write) -> bool:

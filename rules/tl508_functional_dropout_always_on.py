@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from torchlint.api import (
     DropoutApplied,
@@ -97,10 +98,27 @@ def _is_meant(frames: list[Site], module: Module, seen_in_eval: bool) -> bool:
             return True
         if function.name == "__init__":
             return True
+        if function.name == "forward" and _is_on_request(frame, function):
+            return True
         for switch in _switches(frame, function, frame is frames[0]):
             if _may_follow_mode(frame, switch, function, module, seen_in_eval):
                 return True
     return False
+
+
+def _is_on_request(frame: Site, function: ast.FunctionDef) -> bool:
+    """Under `if perturb:`, for an argument that is off unless the training loop asks for it."""
+    given = function.args
+    defaults = [
+        *zip(reversed(given.args), reversed(given.defaults), strict=False),
+        *zip(given.kwonlyargs, given.kw_defaults, strict=True),
+    ]
+    flags = {argument.arg for argument, default in defaults if calls.literal(default) is False}
+    around = [frame.node, *frame.source.ancestors(frame.node)]
+    return any(
+        isinstance(outer, ast.If) and inner in outer.body and getattr(outer.test, "id", "") in flags
+        for inner, outer in pairwise(around)
+    )
 
 
 def _switches(frame: Site, function: ast.FunctionDef, is_dropout: bool) -> Iterator[ast.expr]:

@@ -51,7 +51,7 @@ def reuses(trace: Trace) -> Iterator[Reuse]:
     for second in _real(trace.all(Backward)):
         for first in islice(_real(trace.before(second, Backward)[::-1]), _PASSES_TRIED):
             shared = _used_up(trace, flow, first, second) if first.retains_graph is not TRUE else None
-            if shared is not None:
+            if shared is not None and not _may_be_renewed(trace, shared, first, second):
                 yield Reuse(first, second, shared)
                 break
 
@@ -78,6 +78,22 @@ def _used_up(trace: Trace, flow: GradientFlow, first: Backward, second: Backward
         ):
             return operation
     return None
+
+
+def _may_be_renewed(trace: Trace, shared: Operation, first: Backward, second: Backward) -> bool:
+    """A `forward` that we followed once left a tensor on its module, and then ran again past a budget."""
+    skipped = [
+        operation.module
+        for operation in trace.between(first, second, Operation)
+        if operation.opaque and operation.module is not None and operation.module.value.cls is not None
+    ]
+    return bool(skipped) and any(
+        store.holder is not None
+        and isinstance(holder := store.holder.role, Module)
+        and any(isinstance(item.role, Tensor) for _, item in contents(store.value))
+        and any(module.holds(holder) for module in skipped)
+        for store in trace.between(shared, first, Stored)
+    )
 
 
 def _saves_any(operation: Operation) -> Guard:
