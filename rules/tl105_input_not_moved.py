@@ -6,6 +6,7 @@ from torchlint.api import (
     Fix,
     MadeOnCpu,
     Related,
+    Site,
     Stray,
     Trace,
     entry_of,
@@ -22,7 +23,9 @@ def check(trace: Trace) -> Iterator[Finding]:
     for stray in trace.shared(strays):
         origin = stray.origin
         from_outside = isinstance(origin, BatchDrawn) or (
-            isinstance(origin, MadeOnCpu) and not origin.in_forward
+            isinstance(origin, MadeOnCpu)
+            and not origin.in_forward
+            and not _is_in_foreign_forward(trace, origin.site)
         )
         if from_outside and not stray.supposed:
             by_use.setdefault(entry_of(stray.meetings[0]).node, []).append(stray)
@@ -47,3 +50,9 @@ def _report(trace: Trace, group: list[Stray]) -> Iterator[Finding]:
         changes = {edit.node: edit for move in moves for edit in move or ()}
         fix = Fix("Move it to the same device", list(changes.values()), safe=trace.can_run((0, 4, 0)))
     yield from trace.finding(site, message, related + how_it_moved(trace, first), fix)
+
+
+def _is_in_foreign_forward(trace: Trace, site: Site) -> bool:
+    """A method may call `self.forward` itself. The model's own file then reports it, as TL103."""
+    function = site.source.enclosing_function(site.node)
+    return site.source is not trace.source and getattr(function, "name", "") == "forward"

@@ -37,9 +37,15 @@ def tested_class(path: Guard) -> bool:
 
 
 def lacks_gpu(path: Guard) -> bool:
-    """Whether only a machine without a GPU takes this path."""
-    machine = frozenset(atom for atom in path.atoms if atom.subject == "has_gpu")
-    return not path.always(machine) and path.sometimes(machine) is path.without(machine)
+    """Whether only a run without a GPU takes this path. `DataParallel` may move a model even then."""
+    return any(_says_gpu(atom) and not path & atom.guard for atom in path.atoms)
+
+
+def _says_gpu(atom: Atom) -> bool:
+    subject = atom.subject
+    if not isinstance(subject, Object):
+        return subject == "has_gpu"
+    return subject.truth is atom.guard and subject.hint.lower().removeprefix("use_") in ("cuda", "gpu")
 
 
 def _is_about_devices(atom: Atom) -> bool:

@@ -202,9 +202,9 @@ class _Search:
             # Moving one part of a batch shows that the dataset did not.
             if not any(part.value.owner is origin.tensor.value and part not in chain for part in self.moves):
                 return False
-        elif isinstance(origin, Stored) and (
+        elif (isinstance(origin, Stored) and (
             self._may_follow(origin, meeting.supposed) or self._is_replaced(origin, meeting)
-        ):
+        )) or (isinstance(origin, MadeOnCpu) and _is_placeholder(origin, meeting)):
             return False
         path = origin.guard & meeting.guard
         if meeting.surely_gpu:
@@ -272,6 +272,18 @@ class _Search:
                 ):
                     return True
         return False
+
+
+def _is_placeholder(made: MadeOnCpu, meeting: DevicesMet) -> bool:
+    """A constructor's attribute that another method, which callers may run first, sets on the device."""
+    statement, instance = made.site.statement, meeting.run.instance
+    if made.run is meeting.run or instance is None or not isinstance(statement, ast.Assign):
+        return False
+    name, source = ast.unparse(statement.targets[0]), made.site.source
+    return "." in name and any(
+        other is not statement and ast.unparse(other.targets[0]) == name and _moves(ast.unparse(other.value))
+        for other in source.nodes(ast.Assign)
+    )
 
 
 def _moves_by_kind(atom: Atom, chain: set[Tensor], meeting: DevicesMet) -> bool:

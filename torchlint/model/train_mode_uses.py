@@ -45,7 +45,7 @@ def is_part_of_training(trace: Trace, call: ModuleCalled) -> bool:
             if isinstance(event, ModuleCalled) and event in uses.differentiated and _repeats(call, event):
                 return True
     function = layer_kinds.enclosing_function(call.site)
-    draws = function is not None and re.search(r"save_image|make_grid", call.site.source.code(function))
+    draws = function is not None and re.search(r"save_im(age|g)|make_grid", call.site.source.code(function))
     if draws and len(trace.all(OptimizerBuilt)) > 1:
         return True
     return any(call.module.overlaps(generator) for generator in trace.shared(_generators))
