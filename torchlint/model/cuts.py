@@ -142,6 +142,8 @@ class Cuts:
 
     def _follow(self, operation: Operation, depth: int) -> Reach:
         name, call = operation.name, operation.call
+        if _unpacks(operation):
+            return _LIVE
         if not operation.differentiable and _COPYING.fullmatch(name) and call and call.args:
             cuts = self.behind(call.args[0], depth)
             made = Cut(operation.site, name, operation)
@@ -176,6 +178,20 @@ class Cuts:
                 if item.role is None and item not in labels:
                     reach = reach.joined(self._unknown(item, depth))
         return reach
+
+
+def _unpacks(operation: Operation) -> bool:
+    """`.data` of a `PackedSequence`, as such or from a recurrent layer, is a field that keeps its graph."""
+    if operation.name != "data":
+        return False
+    for _ in range(2):
+        origin = operation.operands[0].tensor.origin if operation.operands else None
+        if origin is None:
+            return False
+        if origin.name.endswith(("pack_padded_sequence", "pack_sequence")):
+            return True
+        operation = origin
+    return False
 
 
 def _restarts_leaf(cut: Cut) -> bool:
@@ -262,11 +278,14 @@ def _cut_from(backward: Backward, modules: list[Module]) -> Cut | None:
     ]
     seen = {operation for operation, _ in pending}
     for operation, cut in pending:
+        if _unpacks(operation):
+            return None
         if cut is None and not (operation.differentiable and operation.grad_enabled):
             cut = Cut(operation.site, "no_grad" if operation.differentiable else operation.name, operation)
         if _uses(operation, modules):
             return cut
-        earlier = [op for operand in operation.operands for op in operand.history if op not in seen]
+        values = (operand for operand in operation.operands if operand.slot not in ("index", "mask"))
+        earlier = [op for operand in values for op in operand.history if op not in seen]
         seen.update(earlier)
         pending += [(each, cut) for each in earlier]
     return None

@@ -202,9 +202,10 @@ class _Search:
             # Moving one part of a batch shows that the dataset did not.
             if not any(part.value.owner is origin.tensor.value and part not in chain for part in self.moves):
                 return False
-        elif (isinstance(origin, Stored) and (
-            self._may_follow(origin, meeting.supposed) or self._is_replaced(origin, meeting)
-        )) or (isinstance(origin, MadeOnCpu) and _is_placeholder(origin, meeting)):
+        elif (
+            isinstance(origin, Stored)
+            and (self._may_follow(origin, meeting.supposed) or self._is_replaced(origin, meeting))
+        ) or (isinstance(origin, MadeOnCpu) and _is_placeholder(origin, meeting)):
             return False
         path = origin.guard & meeting.guard
         if meeting.surely_gpu:
