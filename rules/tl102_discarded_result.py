@@ -41,9 +41,10 @@ def check(trace: Trace) -> Iterator[Finding]:
 def _discarded_calls(trace: Trace) -> Iterator[tuple[ast.Expr, ast.Call]]:
     for statement in trace.source.nodes(ast.Expr):
         value = statement.value.elt if isinstance(statement.value, ast.ListComp) else statement.value
-        parts = value.elts if isinstance(value, ast.Tuple) else [value]
-        if all(isinstance(part, ast.Call) for part in parts):
-            yield from ((statement, part) for part in parts if isinstance(part, ast.Call))
+        if isinstance(value, ast.Call):
+            yield statement, value
+        elif isinstance(value, ast.Tuple) and all(isinstance(part, ast.Call) for part in value.elts):
+            yield from ((statement, part) for part in value.elts if isinstance(part, ast.Call))
 
 
 def _subject(trace: Trace, call: ast.Call) -> ast.expr | None:
@@ -68,7 +69,7 @@ def _subject(trace: Trace, call: ast.Call) -> ast.expr | None:
             and node.func.attr in PURE_METHODS
         ):
             node = node.func.value
-    return node if isinstance(node, ast.Name | ast.Attribute | ast.Subscript) else None
+    return node if isinstance(node, (ast.Name, ast.Attribute, ast.Subscript)) else None
 
 
 def _is_tested_for_tensor(trace: Trace, statement: ast.Expr, subject: ast.expr) -> bool:
@@ -97,7 +98,7 @@ def _matters(trace: Trace, subject: ast.expr) -> bool:
         return True
     binders = trace.source.binders(subject.id, subject)
     return any(
-        isinstance(binder, ast.arg) or isinstance(trace.source.statement(binder), ast.For | ast.Expr)
+        isinstance(binder, ast.arg) or isinstance(trace.source.statement(binder), (ast.For, ast.Expr))
         for binder in binders
     )
 
@@ -105,7 +106,7 @@ def _matters(trace: Trace, subject: ast.expr) -> bool:
 def _read_later(trace: Trace, name: ast.Name) -> bool:
     source = trace.source
     end = source.statement(name).end_lineno or name.lineno
-    loops = [outer.lineno for outer in source.ancestors(name) if isinstance(outer, ast.For | ast.While)]
+    loops = [outer.lineno for outer in source.ancestors(name) if isinstance(outer, (ast.For, ast.While))]
     binders = source.binders(name.id, name)
     bound = max((getattr(binder, "lineno", 0) for binder in binders), default=0)
     since = min([end, *(line for line in loops if line > bound)])

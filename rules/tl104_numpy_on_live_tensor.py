@@ -36,7 +36,7 @@ def check(trace: Trace) -> Iterator[Finding]:
         taken = live or moved
         if taken is None or is_attempt(taken.site) or tested_class(taken.guard):
             continue
-        if _is_other_entry(taken):
+        if _is_other_entry(taken) or _is_passed_on(taken):
             continue
         state = " and ".join(
             ["needs gradients"] * bool(live) + ["is on a GPU when one is used"] * bool(moved)
@@ -46,6 +46,12 @@ def check(trace: Trace) -> Iterator[Finding]:
         site = _computed_at(taken.tensor)
         related = [Related(site, "the tensor comes from here")] if site else []
         yield from trace.finding(taken.site, message, related, _fix(taken, bool(live), bool(moved)))
+
+
+def _is_passed_on(taken: ArrayTaken) -> bool:
+    """A tensor-like class's own `numpy()` leaves `.cpu()` to its callers, as a tensor's does."""
+    method = taken.site.function
+    return method is not None and method.name == "numpy" and taken.site.caller is None
 
 
 def _is_other_entry(taken: ArrayTaken) -> bool:
@@ -137,7 +143,7 @@ def _computed_at(tensor: Tensor) -> Site | None:
 def _fix(taken: ArrayTaken, live: bool, moved: bool) -> Fix | None:
     """Both calls leave a tensor that did not need them as it is, and share its memory."""
     call = taken.site.node
-    if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Attribute | ast.Name):
+    if not isinstance(call, ast.Call) or not isinstance(call.func, (ast.Attribute, ast.Name)):
         return None
     is_method = isinstance(call.func, ast.Attribute) and call.func.attr == "numpy"
     if not is_method and not (call.args and taken.call.name.startswith("numpy.")):

@@ -54,5 +54,5 @@ def _report(trace: Trace, group: list[Stray]) -> Iterator[Finding]:
 
 def _is_in_foreign_forward(trace: Trace, site: Site) -> bool:
     """A method may call `self.forward` itself. The model's own file then reports it, as TL103."""
-    function = site.source.enclosing_function(site.node)
+    function = site.function
     return site.source is not trace.source and getattr(function, "name", "") == "forward"

@@ -102,7 +102,7 @@ def _is_named_like_one(load: Loaded) -> bool:
     if _CHECKPOINT.search(variable) or _PLAIN_DATA.search(variable):
         return _looks_like_checkpoint(variable)
     file = calls.argument(node, "f", 0) if isinstance(node, ast.Call) else None
-    while isinstance(file, ast.BinOp | ast.Call | ast.JoinedStr | ast.Subscript):
+    while isinstance(file, (ast.BinOp, ast.Call, ast.JoinedStr, ast.Subscript)):
         if isinstance(file, ast.BinOp):
             file = file.left if isinstance(file.op, ast.Mod) else file.right
         elif isinstance(file, ast.JoinedStr):

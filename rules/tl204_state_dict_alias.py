@@ -260,7 +260,7 @@ def _is_improvement(trace: Trace, statement: ast.stmt, named: bool) -> bool:
         return False
     updated = {ast.unparse(target) for other in branch.body for target, _ in _pairs(other)}
     tests = [node for node in ast.walk(branch.test) if isinstance(node, ast.Compare)]
-    ordered = [test for test in tests if isinstance(test.ops[0], ast.Lt | ast.LtE | ast.Gt | ast.GtE)]
+    ordered = [test for test in tests if isinstance(test.ops[0], (ast.Lt, ast.LtE, ast.Gt, ast.GtE))]
     return named or any(
         ast.unparse(side) in updated for test in ordered for side in (test.left, *test.comparators)
     )

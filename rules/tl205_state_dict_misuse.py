@@ -57,7 +57,7 @@ def _is_stateful(value: Object) -> bool:
     """Whether its `state_dict` and `load_state_dict` are torch's own."""
     if value.cls is not None:
         return isinstance(value.role, Module) and value.cls.lookup("load_state_dict") is None
-    if isinstance(value.role, Module | Optimizer | Scheduler | Scaler) or isinstance(value.latent, Module):
+    if isinstance(value.role, (Module, Optimizer, Scheduler, Scaler)) or isinstance(value.latent, Module):
         return True
     built = value.call.name.rpartition(".")[2] if value.call else ""
     return value.role is None and _STATEFUL.search(value.hint or built) is not None
@@ -156,7 +156,7 @@ def _wrong_argument(trace: Trace, load: StateLoaded, part: Part) -> Iterator[Fin
             not _is_named_like_path(value) or _is_argument(value),
         )
         yield from trace.finding(load.site, message, fix=read)
-    elif isinstance(value.role, Module | Optimizer) and value.role.built is not None:
+    elif isinstance(value.role, (Module, Optimizer)) and value.role.built is not None:
         message = "`load_state_dict` takes a state dict, not the object that has one; pass its `state_dict()`"
         yield from trace.finding(load.site, message, fix=fix("Pass its state", "$given.state_dict()", True))
     elif isinstance(value.role, Parameters):
@@ -206,7 +206,7 @@ def _result_as_model(trace: Trace, load: StateLoaded) -> Iterator[Finding]:
     assigned = isinstance(statement, ast.Assign) and statement.value is node and len(statement.targets) == 1
     target = statement.targets[0] if isinstance(statement, ast.Assign) and assigned else None
     replaces = target is not None and ast.unparse(target) == ast.unparse(receiver)
-    used = isinstance(load.result.role or load.result.latent, Module | Optimizer)
+    used = isinstance(load.result.role or load.result.latent, (Module, Optimizer))
     chained = calls.last_name(load.site.source.parent(node) or node) in ("eval", "train", "to", "cuda", "cpu")
     if not (replaces or used or chained):
         return

@@ -105,7 +105,7 @@ def _takes_graph(write: Write) -> bool:
 
 def _under_no_grad(trace: Trace, write: Write) -> Fix | None:
     statement = write.site.statement
-    if not isinstance(statement, ast.Expr | ast.AugAssign | ast.Assign) or trace.target < (0, 4, 0):
+    if not isinstance(statement, (ast.Expr, ast.AugAssign, ast.Assign)) or trace.target < (0, 4, 0):
         return None
     # Gradients no longer reach what is written, which the author may have counted on.
     safe = _reads_gradient(write) or not _takes_graph(write)

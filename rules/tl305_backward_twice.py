@@ -97,7 +97,7 @@ def _retain(trace: Trace, reuse: graph_reuse.Reuse) -> Fix | None:
 
 def _detach(trace: Trace, reuse: graph_reuse.Reuse, store: Stored) -> Fix | None:
     target, value = store.site.node, store.value
-    if not isinstance(target, ast.Name | ast.Attribute):
+    if not isinstance(target, (ast.Name, ast.Attribute)):
         return None
     parts = value.plain() if isinstance(value, Sequence) and value.kind == "tuple" else [value]
     if not parts or not all(isinstance(part.role, Tensor) and part.role.certain for part in parts):

@@ -51,7 +51,7 @@ def _carriers(trace: Trace, node: ast.AST, kept: kept_graphs.Kept) -> list[ast.e
             found.append(part)
         elif isinstance(part, ast.BinOp) and isinstance(part.right, ast.List):
             pending.append(part.right)
-        elif isinstance(part, ast.Tuple | ast.List | ast.Dict):
+        elif isinstance(part, (ast.Tuple, ast.List, ast.Dict)):
             pending += part.values if isinstance(part, ast.Dict) else part.elts
     return found
 

@@ -18,7 +18,7 @@ def check(trace: Trace) -> Iterator[Finding]:
         if split is None or not write.on_split or not trace.proves(write, unless=[~write.on_split]):
             continue
         iterates = not isinstance(split.site.node, ast.Call)
-        if iterates and split.operands[0].tensor.value.is_parameter:
+        if iterates and split.operands[0].tensor.base.value.is_parameter:
             continue  # it is only our guess that this input is one tensor, and that it needs gradients
         since = _UNBIND_REFUSED_SINCE if split.name == "unbind" else _ALL_REFUSED_SINCE
         if trace.target < since or not out_of_place.may_be_training(trace, write):

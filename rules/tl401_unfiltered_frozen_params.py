@@ -79,7 +79,7 @@ def _parameter_lists(trace: Trace, argument: ast.expr, frozen: list[Held]) -> li
     def lists_frozen(node: ast.expr) -> bool:
         values = trace.values(node)
         flat = all(
-            isinstance(v, Sequence) and not any(isinstance(item, Mapping | Sequence) for _, item in v.items)
+            isinstance(v, Sequence) and not any(isinstance(item, (Mapping, Sequence)) for _, item in v.items)
             for v in values
         )
         return flat and any(item in tensors for value in values for _, item in contents(value))
@@ -107,7 +107,7 @@ def _is_private(trace: Trace, build: OptimizerBuilt) -> bool:
 
     states = [*trace.all(StateTaken, asides=True), *trace.all(StateLoaded, asides=True)]
     if any(
-        isinstance(e, StateTaken | StateLoaded)
+        isinstance(e, (StateTaken, StateLoaded))
         and not isinstance(e.owner.role, Module)
         and (e.owner.role is optimizer or e.owner.call is None)
         for e in states

@@ -22,6 +22,7 @@ from torchlint.api import (
     calls,
     edits,
     has_own_weights,
+    is_tested_for,
     rule,
 )
 
@@ -38,25 +39,16 @@ _ON_MODULE = "setting `{0}` on a module changes none of its parameters; call `re
 @rule("TL402", "ineffective-freeze", "error")
 def check(trace: Trace) -> Iterator[Finding]:
     source = trace.source
-    for target in source.nodes(ast.Attribute):
-        statement = source.parent(target) if type(target.ctx) is ast.Store else None
-        if (
-            isinstance(statement, ast.Assign)
-            and target in statement.targets
-            and _reads_like_flag(target.attr)
-        ):
-            yield from _assignment(trace, target, statement)
+    for statement in source.nodes(ast.Assign):
+        for target in statement.targets:
+            if isinstance(target, ast.Attribute) and _reads_like_flag(target.attr):
+                yield from _assignment(trace, target, statement)
     if "setattr" in source.text:
         yield from _set_by_name(trace)
     yield from _copies(trace)
     for event in trace.all(MemberSet):
-        helper = event.site.source is not source and event.site.within(source)
-        if (
-            helper
-            and event.name == _FLAG
-            and _freezes_argument(event)
-            and not _already_right(trace, event.module, False)
-        ):
+        helper = event.name == _FLAG and event.site.source is not source and event.site.within(source)
+        if helper and _freezes_argument(event) and not _already_right(trace, event.module, False):
             yield from trace.finding(
                 helper, _ON_MODULE.format(_FLAG), [Related(event.site, "it is set here")]
             )
@@ -139,6 +131,8 @@ def _needs_no_change(trace: Trace, value: Value, wanted: object) -> bool:
 
 
 def _module(trace: Trace, value: Value) -> Module | None:
+    if is_tested_for(value, "torch.nn.Parameter", "torch.Tensor"):
+        return None  # it is a module only on the other side of the test
     if isinstance(value.role, Module):
         return value.role
     if not isinstance(value, Object) or (isinstance(value.role, Tensor) and value.role.certain):
@@ -185,7 +179,7 @@ def _flags_read(trace: Trace) -> set[tuple[str, Value | str]]:
     reads: set[tuple[str, Value | str]] = set()
     for node in trace.source.nodes(ast.Attribute):
         if isinstance(node.ctx, ast.Load) and _reads_like_flag(node.attr):
-            if isinstance(trace.source.parent(node), ast.Call | ast.FormattedValue):
+            if isinstance(trace.source.parent(node), (ast.Call, ast.FormattedValue)):
                 continue
             reads.update((node.attr, holder) for holder in trace.values(node.value))
             if getattr(node.value, "id", "") == "self":

@@ -147,7 +147,7 @@ def _is_for_first_pass(cure: Event, cures: list[Event], iteration: Iteration) ->
 
 
 def _is_vague(cure: Event) -> bool:
-    call = cure.call if isinstance(cure, Escaped | UnseenCall) else None
+    call = cure.call if isinstance(cure, (Escaped, UnseenCall)) else None
     return call is not None and not _CLEARER_NAME.search(call.name.rpartition(".")[2])
 
 

@@ -70,7 +70,9 @@ def _clears(updates: Updates, event: Event, step: Stepped) -> bool:
         return True
     if held.complete:
         return all(map(updates.weights(owner).has, held.members())) and not updates.weights(owner).partial
-    return not isinstance(owner, Optimizer | Tensor) and updates.is_sole(step) and _only_model(updates, event)
+    return (
+        not isinstance(owner, (Optimizer, Tensor)) and updates.is_sole(step) and _only_model(updates, event)
+    )
 
 
 def _selects(clear: GradientsCleared, parameter: Tensor) -> bool:
@@ -87,7 +89,7 @@ def _only_model(updates: Updates, clear: GradientsCleared) -> bool:
 
 
 def _may_use(event: Event) -> bool:
-    return isinstance(event, Stepped | GradientRead | ScalerUpdated) or is_unseen(event)
+    return isinstance(event, (Stepped, GradientRead, ScalerUpdated)) or is_unseen(event)
 
 
 def _nothing_left(updates: Updates, step: Stepped) -> Iterator[Verdict]:
@@ -157,7 +159,7 @@ def _statements_after(event: Event) -> list[ast.stmt]:
     statement = event.site.statement
     block = getattr(event.site.source.parent(statement), "body", [])
     rest = block[block.index(statement) + 1 :] if statement in block else []
-    return list(takewhile(lambda line: isinstance(line, ast.Expr | ast.Assign), rest))
+    return list(takewhile(lambda line: isinstance(line, (ast.Expr, ast.Assign)), rest))
 
 
 def _is_within_group(trace: Trace, clear: GradientsCleared, backward: Backward, step: Stepped) -> bool:
@@ -214,7 +216,7 @@ def _may_restart(names: set[str], step: Stepped, outer: ast.AST) -> bool:
                 if any(
                     ast.unparse(part) in names
                     for part in targets
-                    if isinstance(part, ast.Name | ast.Attribute)
+                    if isinstance(part, (ast.Name, ast.Attribute))
                 ):
                     return True
         if in_loop:
@@ -294,7 +296,7 @@ def _fix(updates: Updates, clear: GradientsCleared, step: Stepped) -> Fix | None
     statement = step_anchors.own_statement(clear.site)
     if statement is None or isinstance(clear.owner, Tensor):
         return None
-    following = next((e for e in updates.later(step) if isinstance(e, Backward | GradientsCleared)), None)
+    following = next((e for e in updates.later(step) if isinstance(e, (Backward, GradientsCleared))), None)
     if (
         isinstance(following, GradientsCleared)
         and following.site.node is not clear.site.node
@@ -304,6 +306,6 @@ def _fix(updates: Updates, clear: GradientsCleared, step: Stepped) -> Fix | None
     ):
         return Fix("Remove the early `zero_grad`", [edits.Delete(statement)], safe=False)
     anchor = step_anchors.statement_beside(clear.site, step.site)
-    if not isinstance(anchor, ast.Expr | ast.Assign) or not updates.is_sole(step):
+    if not isinstance(anchor, (ast.Expr, ast.Assign)) or not updates.is_sole(step):
         return None
     return Fix("Clear the gradients after the step", [edits.Move(statement, anchor, after=True)], safe=False)

@@ -51,7 +51,7 @@ def _fix(trace: Trace, build: OptimizerBuilt, change: Event) -> Fix | None:
         ast.unparse(node)
         for other in passed
         for node in ast.walk(other)
-        if isinstance(node, ast.Name | ast.Attribute)
+        if isinstance(node, (ast.Name, ast.Attribute))
     )
     direct = any(
         isinstance(node, ast.Call) and calls.last_name(node.func).endswith("parameters")

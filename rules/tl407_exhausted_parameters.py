@@ -22,7 +22,7 @@ from torchlint.api import (
 def check(trace: Trace) -> Iterator[Finding]:
     uses: dict[Role, list[Iterated]] = {}
     for use in trace.all(Iterated):
-        if isinstance(use.role, Parameters | ParameterStream):
+        if isinstance(use.role, (Parameters, ParameterStream)):
             uses.setdefault(use.role, []).append(use)
     reported: set[ast.AST | None] = set()
     for role, events in uses.items():
@@ -74,7 +74,7 @@ def _runs_to_the_end(site: Site) -> bool:
     node, parent = site.node, site.source.parent(site.node)
     if isinstance(node, ast.For):
         partial = isinstance(node.iter, ast.Call) and calls.last_name(node.iter.func) in ("zip", "islice")
-        return not partial and not any(isinstance(part, ast.Break | ast.Return) for part in ast.walk(node))
+        return not partial and not any(isinstance(part, (ast.Break, ast.Return)) for part in ast.walk(node))
     lazy = isinstance(node, ast.GeneratorExp) or calls.last_name(getattr(node, "func", node)) == "filter"
     return not (
         lazy and isinstance(parent, ast.Call) and calls.last_name(parent.func) in ("next", "any", "all")

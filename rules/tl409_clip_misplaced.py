@@ -49,7 +49,7 @@ def check(trace: Trace) -> Iterator[Finding]:
 def _only_measures(clip: Clipped) -> bool:
     limit = clip.call.get(1, "max_norm", "clip_value")
     number = constant(limit)
-    if isinstance(number, int | float):
+    if isinstance(number, (int, float)):
         return number >= _ONLY_MEASURES
     text = ast.unparse(clip.site.node)
     return any(word in text for word in ("'inf'", "'Inf'", ".inf", " inf")) and "norm_type" not in text
@@ -74,7 +74,7 @@ def _out_of_order(updates: Updates, clip: Clipped) -> Verdict | None:
     if len(steps) + len(cleared) < len(before) or not all(isinstance(event, Backward) for event in after):
         return None
     if cleared:
-        last = next((e for e in updates.earlier(clip) if isinstance(e, Stepped | Backward)), None)
+        last = next((e for e in updates.earlier(clip) if isinstance(e, (Stepped, Backward))), None)
         steps += [last] if isinstance(last, Stepped) and updates.concerns(clip, last) else []
     own_pass = updates.training_pass(clip)
     # After a whole loop of steps, a call whose result is kept may be there for the norm.
@@ -106,7 +106,7 @@ def _partial(updates: Updates, clip: Clipped) -> Verdict | None:
         return None
     between = updates.between(backward, step)
     reads = [event for event in between if isinstance(event, GradientRead)]
-    if any(isinstance(event, GradientsCleared | Stepped) or is_unseen(event) for event in between) or any(
+    if any(isinstance(event, (GradientsCleared, Stepped)) or is_unseen(event) for event in between) or any(
         read.site.statement is not clip.site.statement for read in reads
     ):
         return None

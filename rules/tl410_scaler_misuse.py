@@ -72,7 +72,7 @@ def _scaled_twice(updates: Updates) -> Iterator[Misuse]:
 def _stepped_twice(updates: Updates) -> Iterator[Misuse]:
     for second in updates.trace.all(Stepped):
         for first in updates.earlier(second):
-            if isinstance(first, Backward | GradientsCleared) or is_unseen(first):
+            if isinstance(first, (Backward, GradientsCleared)) or is_unseen(first):
                 break
             if not isinstance(first, Stepped) or first.optimizer is not second.optimizer:
                 continue
@@ -101,7 +101,7 @@ def _scaling_behind(updates: Updates, user: Clipped | Stepped) -> LossScaled | N
     trace, subject = updates.trace, user.optimizer if isinstance(user, Stepped) else user
 
     def may_unscale(event: Event) -> bool:
-        if isinstance(event, Unscaled | Stepped) and event.scaler:
+        if isinstance(event, (Unscaled, Stepped)) and event.scaler:
             return updates.meet(subject, event.optimizer) is not False
         return isinstance(event, ScaleRead) or is_unseen(event)
 
@@ -126,7 +126,7 @@ def _not_scaled(updates: Updates) -> Iterator[Misuse]:
             made_here = backward.roots and not any(root.tensor.value.is_parameter for root in backward.roots)
             if not made_here or scaling.scalings(trace, backward) or not updates.concerns(backward, step):
                 continue
-            if any(isinstance(e, GradientsCleared | ScaleRead) for e in updates.between(backward, step)):
+            if any(isinstance(e, (GradientsCleared, ScaleRead)) for e in updates.between(backward, step)):
                 continue
             if shared_pass(step, backward) is step.iteration and scaling.coincide(trace, backward, step):
                 message = (
@@ -147,9 +147,9 @@ def _early_update(updates: Updates) -> Iterator[Misuse]:
         for event in updates.earlier(update) if scaling.is_active(update.scaler, update) else ():
             if may_use_scaler(event):
                 break
-            if isinstance(event, Stepped | Unscaled) and event.scaler is update.scaler:
+            if isinstance(event, (Stepped, Unscaled)) and event.scaler is update.scaler:
                 checks.append(event)
-            elif isinstance(event, LossScaled | ScalerUpdated) and event.scaler is update.scaler:
+            elif isinstance(event, (LossScaled, ScalerUpdated)) and event.scaler is update.scaler:
                 if scaling.can_skip(update, event, checks) and scaling.coincide(updates.trace, event, update):
                     yield _idle_update(updates, update, event)
                 break
@@ -169,7 +169,7 @@ def _idle_update(updates: Updates, update: ScalerUpdated, previous: Event) -> Mi
 def _split_update(updates: Updates) -> Iterator[Misuse]:
     for update in updates.trace.all(ScalerUpdated):
         following = (
-            e for e in updates.later(update) if isinstance(e, Stepped | Backward | Unscaled) or is_unseen(e)
+            e for e in updates.later(update) if isinstance(e, (Stepped, Backward, Unscaled)) or is_unseen(e)
         )
         step = next(following, None)
         if (
@@ -196,7 +196,7 @@ def _missing_update(updates: Updates) -> Iterator[Misuse]:
                 break
             if isinstance(event, ScalerUpdated):
                 cures.append(event)
-            elif isinstance(event, Stepped | Unscaled) and _clashes(first, event):
+            elif isinstance(event, (Stepped, Unscaled)) and _clashes(first, event):
                 if event.site.node is first.site.node:  # a loop over optimizers is no training loop
                     follows = any(isinstance(e, Backward) for e in updates.between(first, event))
                 else:
@@ -244,7 +244,7 @@ def _early_unscale(updates: Updates) -> Iterator[Misuse]:
                 and trace.always(event, unscale)
             ):
                 late = event
-            elif isinstance(event, Stepped | ScalerUpdated | GradientsCleared) or is_unseen(event):
+            elif isinstance(event, (Stepped, ScalerUpdated, GradientsCleared)) or is_unseen(event):
                 own = (
                     isinstance(event, Stepped)
                     and event.optimizer is unscale.optimizer

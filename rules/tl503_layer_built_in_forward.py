@@ -69,8 +69,8 @@ def _is_throwaway(trace: Trace, call: ModuleCalled) -> bool:
         return False
     if layer is instance.role:
         return False  # a class defined in a function, whose `forward` is the entry point
-    function = layer_kinds.enclosing_function(call.site)
-    if function is None or function is not layer_kinds.enclosing_function(layer.built.site):
+    function = call.site.function
+    if function is None or function is not layer.built.site.function:
         return False
     returned = [value for _, value in contents(call.run.result or NONE)]
     probes = re.search("init|setup|build|make|shape|size|dim", function.name) or not call.grad_enabled
@@ -84,9 +84,7 @@ def _new_parameters(trace: Trace) -> Iterator[Finding]:
         if made.name != "Parameter" or not made.operands or made.result.module is not None:
             continue
         data = made.operands[0].tensor.origin
-        function = (
-            layer_kinds.enclosing_function(made.site) if data and data.name in ("randn", "rand") else None
-        )
+        function = made.site.function if data and data.name in ("randn", "rand") else None
         if function is None or function.name != "forward" or uses.call_around(made) is None:
             continue
         if "requires_grad=False" in made.site.source.code(made.site.node) or re.search(
@@ -114,7 +112,7 @@ def _is_set_by_hand(trace: Trace, layer: Module, forward: ModuleCalled | None) -
 
 def _only_initialises(site: Site) -> bool:
     """Whether all that the function does to weights is to draw them at random."""
-    function = layer_kinds.enclosing_function(site)
+    function = site.function
     lines = site.source.code(function).splitlines() if function else []
     touching = [line for line in lines if re.search(r"\.weight|parameters\(|modules\(|\.apply\(", line)]
     return bool(touching) and all(_RANDOM_START.search(line) for line in touching)
@@ -133,7 +131,7 @@ def _may_be_kept(trace: Trace, layer: Module, forward: ModuleCalled) -> bool:
     if not any(holder.value in stores or holder.built_in is not forward for holder in layer.lineage()):
         return False
     for frame in layer_kinds.frames_within(layer.built.site, forward.site):
-        function = layer_kinds.enclosing_function(frame)
+        function = frame.function
         if function is None or function.decorator_list:
             return True
         if any(_may_test_for_it(frame, node) for node in frame.source.ancestors(frame.node)):
@@ -148,16 +146,16 @@ def _may_be_kept(trace: Trace, layer: Module, forward: ModuleCalled) -> bool:
 
 def _may_test_for_it(frame: Site, branch: ast.AST) -> bool:
     """`if self.downsample:` goes the same way each time, unless something outside `__init__` sets it."""
-    if not isinstance(branch, ast.If | ast.IfExp):
-        return isinstance(branch, ast.Try | ast.BoolOp | ast.While)
+    if not isinstance(branch, (ast.If, ast.IfExp)):
+        return isinstance(branch, (ast.Try, ast.BoolOp, ast.While))
     return any(
-        isinstance(node, ast.Call | ast.Is | ast.IsNot | ast.In | ast.NotIn | ast.Subscript)
+        isinstance(node, (ast.Call, ast.Is, ast.IsNot, ast.In, ast.NotIn, ast.Subscript))
         or (isinstance(node, ast.Name) and node.id != "self")
         or (
             isinstance(node, ast.Attribute)
             and (node.attr == "training" or layer_kinds.is_reassigned(frame, node.attr))
         )
-        or isinstance(node, ast.Not | ast.Eq)
+        or isinstance(node, (ast.Not, ast.Eq))
         for node in ast.walk(branch.test)
     )
 

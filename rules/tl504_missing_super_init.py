@@ -105,7 +105,7 @@ def _is_plain_module(trace: Trace, construction: ModuleConstructed, member: Memb
     if any(event.role is member.module for event in trace.between(construction.start, member, Escaped)):
         return False
     for frame in layer_kinds.frames_within(member.site, construction.site):
-        function = layer_kinds.enclosing_function(frame)
+        function = frame.function
         if function is None or function.decorator_list:
             return False
         if any(map(_has_unclear_order, cls.mro)) and any(

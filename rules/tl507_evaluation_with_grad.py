@@ -10,7 +10,6 @@ from torchlint.api import (
     Site,
     Trace,
     idle_graphs,
-    layer_kinds,
     mode_repairs,
     module_use,
     rule,
@@ -56,9 +55,7 @@ def check(trace: Trace) -> Iterator[Finding]:
             continue
         around = [iteration.loop.site.node for iteration in call.iterations]
         key: object = next((node for node in around if node in found), None)
-        key = key or (
-            (loop.site.node, layer_kinds.enclosing_function(site)) if between_steps else loop.site.node
-        )
+        key = key or ((loop.site.node, site.function) if between_steps else loop.site.node)
         switched = [Related(change.site, "`eval()` does not turn gradients off")] if change else []
         if between_steps:
             first = found.setdefault(key, _Evaluation(call, site, site, switched, []))

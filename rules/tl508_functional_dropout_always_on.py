@@ -88,7 +88,7 @@ def _is_meant(frames: list[Site], module: Module, seen_in_eval: bool) -> bool:
     """It is Monte Carlo dropout, or something other than its argument switches it off."""
     callers = list(frames[-1].stack())[1:3]
     for frame in [*frames, *callers]:
-        function = layer_kinds.enclosing_function(frame)
+        function = frame.function
         if function is None:
             continue
         owner = frame.source.parent(function)
@@ -124,9 +124,9 @@ def _is_on_request(frame: Site, function: ast.FunctionDef) -> bool:
 def _switches(frame: Site, function: ast.FunctionDef, is_dropout: bool) -> Iterator[ast.expr]:
     """The expressions that decide whether the call happens, and its rate."""
     for node in ast.walk(function):
-        if isinstance(node, ast.If | ast.IfExp) and node.lineno <= frame.line:
+        if isinstance(node, (ast.If, ast.IfExp)) and node.lineno <= frame.line:
             around = node in frame.source.ancestors(frame.node)
-            if around or any(isinstance(inner, ast.Return | ast.Continue) for inner in ast.walk(node)):
+            if around or any(isinstance(inner, (ast.Return, ast.Continue)) for inner in ast.walk(node)):
                 yield node.test
     rate = calls.argument(frame.node, "p", 1) if is_dropout and isinstance(frame.node, ast.Call) else None
     if rate is not None:
@@ -172,7 +172,7 @@ def _comes_from_mode(binder: Site, function: ast.FunctionDef) -> bool:
 
 
 def _pass_mode(site: Site, call: ast.Call) -> Fix | None:
-    function = layer_kinds.enclosing_function(site)
+    function = site.function
     if function is None or [first.arg for first in function.args.args[:1]] != ["self"]:
         return None
     return Fix(

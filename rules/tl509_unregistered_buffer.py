@@ -46,7 +46,7 @@ def _fix(trace: Trace, stored: Stored) -> Fix | None:
     )
     if not plain or not isinstance(tensor, Tensor) or tensor.needs_grad or _exists_already(trace, stored):
         return None
-    assert isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value is not None
+    assert isinstance(statement, (ast.Assign, ast.AnnAssign)) and statement.value is not None
     # A persistent buffer adds a key to the state dict, which old checkpoints lack.
     keeps_keys = trace.target >= (1, 6, 0)
     code = f"$owner.register_buffer({stored.key!r}, $value{', persistent=False' if keeps_keys else ''})"

@@ -120,7 +120,7 @@ def _builds_on_itself(write: MemberSet) -> bool:
     return (
         value is not None
         and not is_cache
-        and not isinstance(value, ast.IfExp | ast.BoolOp)
+        and not isinstance(value, (ast.IfExp, ast.BoolOp))
         and _mentions(value, write.name)
     )
 
@@ -205,12 +205,12 @@ def _refers_to_original(member: MemberSet) -> bool:
         return any(getattr(node, "id", "") == "self" for node in ast.walk(value.definition.body))
     if isinstance(value, Bound):
         return member.module.value in value.args[:1]
-    return isinstance(value, Sequence | Mapping)
+    return isinstance(value, (Sequence, Mapping))
 
 
 def _leads_to(member: MemberSet, call: ModuleCalled) -> bool:
     callees = [getattr(frame.node, "func", frame.node) for frame in call.site.stack()]
-    if isinstance(member.value, Function | Bound):
+    if isinstance(member.value, (Function, Bound)):
         return member.name in ("forward", *map(calls.last_name, callees[1:]))
     if isinstance(callees[0], ast.Subscript):
         return calls.last_name(callees[0].value) == member.name

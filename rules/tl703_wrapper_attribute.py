@@ -100,7 +100,7 @@ def _inner_may_have(trace: Trace, miss: AttributeMissed) -> bool:
 
 def _always_wrapped(trace: Trace, miss: AttributeMissed) -> bool:
     node = miss.site.node
-    values = trace.values(node.value) if isinstance(node, ast.Attribute | ast.Subscript) else []
+    values = trace.values(node.value) if isinstance(node, (ast.Attribute, ast.Subscript)) else []
     return bool(values) and all(isinstance(value.role, Module) and value.role.inner for value in values)
 
 
@@ -122,7 +122,7 @@ def _is_plain(node: ast.expr) -> bool:
 
 
 def _either_way(node: ast.AST, replaced: ast.expr | None = None, safe: bool = True) -> Fix | None:
-    if not isinstance(node, ast.Attribute | ast.Subscript) or not _is_plain(node.value):
+    if not isinstance(node, (ast.Attribute, ast.Subscript)) or not _is_plain(node.value):
         return None
     edit = edits.Replace(replaced or node, 'getattr($model, "module", $model)', {"model": node.value})
     return Fix("Unwrap only a wrapped model", [edit], safe)
@@ -130,7 +130,7 @@ def _either_way(node: ast.AST, replaced: ast.expr | None = None, safe: bool = Tr
 
 def _reach_inner(trace: Trace, miss: AttributeMissed, wrap: Wrapped) -> Fix | None:
     node = miss.site.node
-    if not isinstance(node, ast.Attribute | ast.Subscript):
+    if not isinstance(node, (ast.Attribute, ast.Subscript)):
         return None
     # A forward pass that goes round `DistributedDataParallel` would run, but without synchronising.
     call = trace.source.parent(node)

@@ -41,7 +41,7 @@ def check(trace: Trace) -> Iterator[Finding]:
     }
     passes: list[Iterated | LoaderRestarted] = [*trace.all(LoaderRestarted)]
     passes += [
-        event for event in trace.all(Iterated) if event.whole and isinstance(event.role, Loader | Sampler)
+        event for event in trace.all(Iterated) if event.whole and isinstance(event.role, (Loader, Sampler))
     ]
     for build in builds:
         own = [event for event in told if event.sampler is build.sampler]
@@ -90,7 +90,7 @@ def _is_fixed(event: EpochSet, build: SamplerBuilt) -> bool:
     node = event.site.node
     if isinstance(node, ast.Call) and len(node.args) == 1 and isinstance(node.args[0], ast.Constant):
         return True
-    in_loop = any(isinstance(outer, ast.For | ast.While) for outer in event.site.source.ancestors(node))
+    in_loop = any(isinstance(outer, (ast.For, ast.While)) for outer in event.site.source.ancestors(node))
     return event.iteration is None and not in_loop and event.run is build.run
 
 

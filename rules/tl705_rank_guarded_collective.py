@@ -181,7 +181,7 @@ def _lone_jump(trace: Trace, event: Event) -> ast.stmt | None:
         if atom.origin is not None and trace.source.parent(atom.origin) is not None:
             branch = trace.source.statement(atom.origin)
             if isinstance(branch, ast.If) and isinstance(
-                branch.body[-1], ast.Break | ast.Continue | ast.Return
+                branch.body[-1], (ast.Break, ast.Continue, ast.Return)
             ):
                 return branch.body[-1]
     return None

@@ -71,9 +71,9 @@ def _calls_on_every_pass(trace: Trace, loop: Loop) -> Iterator[ast.Call]:
         part = pending.pop()
         if isinstance(part, ast.Call):
             yield part
-        if isinstance(part, ast.If | ast.IfExp):
+        if isinstance(part, (ast.If, ast.IfExp)):
             pending.append(part.test)
-        elif not isinstance(part, ast.FunctionDef | ast.Lambda):
+        elif not isinstance(part, (ast.FunctionDef, ast.Lambda)):
             pending += ast.iter_child_nodes(part)
 
 

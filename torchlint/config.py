@@ -114,7 +114,7 @@ def decode_text(data: bytes) -> str:
 
 
 def _strings(value: object) -> tuple[str, ...]:
-    if isinstance(value, list | tuple) and all(isinstance(item, str) and "\0" not in item for item in value):
+    if isinstance(value, (list, tuple)) and all(isinstance(item, str) and "\0" not in item for item in value):
         return tuple(value)
     raise TypeError("a list of strings")
 

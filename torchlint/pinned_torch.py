@@ -119,7 +119,7 @@ def _from_setup_script(text: str) -> Iterator[str]:
         warnings.simplefilter("ignore")
         tree = ast.parse(text)
     for node in ast.walk(tree):
-        for item in node.elts if isinstance(node, ast.List | ast.Tuple) else ():
+        for item in node.elts if isinstance(node, (ast.List, ast.Tuple)) else ():
             if isinstance(item, ast.Constant) and isinstance(item.value, str):
                 # A bare word may be a keyword or a package name, and caps nothing anyway.
                 yield from filter(None, _from_lines(item.value))

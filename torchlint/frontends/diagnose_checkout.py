@@ -182,11 +182,11 @@ def _outline(path: str, data: bytes) -> _Outline:
             continue
         cell, first = document.locate(node.lineno)
         extent = Extent(cell, first, first + (node.end_lineno or node.lineno) - node.lineno)
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+        if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
             outline.functions.append(extent)
         elif not hasattr(node, "body") and not isinstance(node, ast.Match):
             outline.statements.append(extent)
-        if isinstance(node, ast.Import | ast.ImportFrom):
+        if isinstance(node, (ast.Import, ast.ImportFrom)):
             package = getattr(node, "module", None)
             for alias in node.names:
                 steps = f"{package}.{alias.name}".split(".") if package else alias.name.split(".")

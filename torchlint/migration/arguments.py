@@ -30,7 +30,7 @@ Matcher = Callable[[Source, Kinds, ast.Call, str], Iterator[Match]]
 
 
 def old_arguments(source: Source, kinds: Kinds) -> Iterator[Match]:
-    for call in source.nodes(ast.Call):
+    for call in source.calls_to([*_MATCHERS, *_SCALAR_FIRST, *(f"{name}_" for name in _SCALAR_FIRST)]):
         name = last_name(call.func)
         if name.removesuffix("_") in _SCALAR_FIRST:
             yield from _scalar_first(source, kinds, call, name)
@@ -92,7 +92,7 @@ def _as_reduction(
     parts = {name: flag for name, flag in flags.items() if flag and f"${name}" in code}
     # None means true to torch and false to an `if`.
     if not all(
-        isinstance(flag, ast.Compare | ast.UnaryOp) or _defaults(source, kinds, flag) <= {True, False}
+        isinstance(flag, (ast.Compare, ast.UnaryOp)) or _defaults(source, kinds, flag) <= {True, False}
         for flag in parts.values()
     ):
         return []
@@ -161,13 +161,23 @@ def _dropout2d(source: Source, kinds: Kinds, call: ast.Call, dotted: str) -> Ite
         yield idiom("dropout2d-on-matrix", call, "`dropout2d` on 2 dimensions", edit)
 
 
+def _is_only_annotated(source: Source, name: ast.Name) -> bool:
+    """A parameter that is annotated as a tensor and then turned into one is mostly a list."""
+    binders = source.binders(name.id, name)
+    earlier = [binder for binder in binders if getattr(binder, "lineno", 0) < source.statement(name).lineno]
+    return bool(earlier) and all(isinstance(binder, ast.arg) and binder.annotation for binder in earlier)
+
+
 def _tensor(source: Source, kinds: Kinds, call: ast.Call, dotted: str) -> Iterator[Match]:
     if dotted != "torch.tensor" or len(call.args) != 1 or not kinds.of(call.args[0]).tensor:
+        return
+    given = call.args[0]
+    if isinstance(given, ast.Name) and _is_only_annotated(source, given):
         return
     tests = (getattr(outer, "test", None) for outer in source.ancestors(call))
     if any(test and _TYPE_TEST.search(source.code(test)) for test in tests):
         return
-    options = {str(given.arg): given.value for given in call.keywords}
+    options = {str(option.arg): option.value for option in call.keywords}
     code = "$value.detach().clone()"
     if moves := ", ".join(f"{name}=${name}" for name in options if name in ("dtype", "device")):
         code += f".to({moves})"
@@ -203,7 +213,7 @@ def _full(source: Source, kinds: Kinds, call: ast.Call, dotted: str) -> Iterator
 
 def _betas(source: Source, kinds: Kinds, call: ast.Call, dotted: str) -> Iterator[Match]:
     betas = argument(call, "betas", 2)
-    if dotted.startswith("torch.optim.") and isinstance(betas, ast.Tuple | ast.List):
+    if dotted.startswith("torch.optim.") and isinstance(betas, (ast.Tuple, ast.List)):
         edits = [
             Replace(beta, "0.0") for beta in betas.elts if type(literal(beta)) is int and literal(beta) == 0
         ]

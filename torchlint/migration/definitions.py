@@ -10,7 +10,6 @@ from functools import cached_property
 
 from torchlint.syntax.source import Source
 
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.Module)
 _MANY_BINDERS = 60
 
 
@@ -31,7 +30,7 @@ class Definitions:
         return self.of(node) or [node]
 
     def scope(self, node: ast.AST) -> ast.AST:
-        return next(parent for parent in self._source.ancestors(node) if isinstance(parent, _SCOPES))
+        return self._source.body_around(node)
 
     def owner(self, node: ast.AST) -> ast.ClassDef | None:
         return next(
@@ -74,7 +73,7 @@ class Definitions:
             if self._always_runs_before(statement, around):
                 around -= set(source.ancestors(binder))  # a loop around both runs this binder again first
                 break
-        loops = {node for node in around if isinstance(node, ast.For | ast.While)}
+        loops = {node for node in around if isinstance(node, (ast.For, ast.While))}
         carried = [b for b in binders if b not in reaching and not loops.isdisjoint(source.ancestors(b))]
         return reaching + carried
 

@@ -58,7 +58,7 @@ def _follows_early_exit(source: Source, statement: ast.stmt) -> bool:
     for earlier in source.block(statement):
         if earlier is statement:
             break
-        exits = isinstance(earlier, ast.If) and isinstance(earlier.body[-1], ast.Return | ast.Continue)
+        exits = isinstance(earlier, ast.If) and isinstance(earlier.body[-1], (ast.Return, ast.Continue))
         if exits and isinstance(earlier, ast.If) and _tests_torch(source, earlier.test):
             return True
     return False
@@ -103,9 +103,9 @@ def _holds_a_test(source: Source, name: ast.Name, depth: int) -> bool:
 
 def _is_an_attempt(statement: ast.Try, node: ast.AST) -> bool:
     """A `try` that picks between spellings, unlike one around a whole training loop."""
-    imports = isinstance(node, ast.Import | ast.ImportFrom | ast.alias)
+    imports = isinstance(node, (ast.Import, ast.ImportFrom, ast.alias))
     short = len(statement.body) <= _SHORT_TRY and not any(
-        isinstance(inner, ast.For | ast.While | ast.With) for inner in statement.body
+        isinstance(inner, (ast.For, ast.While, ast.With)) for inner in statement.body
     )
     return (imports or short) and any(
         _caught(handler) & (_FAILURES_OF_OLD_NAMES | _CATCH_ALLS)

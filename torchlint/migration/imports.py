@@ -8,6 +8,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from torchlint.knowledge.legacy import LegacyApi, legacy_apis
 from torchlint.knowledge.versions import TorchVersion
@@ -17,6 +18,7 @@ from torchlint.model.trace import Trace
 from torchlint.syntax.source import Source
 
 
+@lru_cache(maxsize=1024)
 def row_of_import(dotted: str, target: TorchVersion) -> LegacyApi | None:
     """The closest row by which importing the name fails or warns."""
     while dotted:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from torchlint.knowledge import legacy_ops as ops
 from torchlint.migration.definitions import Definitions
+from torchlint.model.guards import TRUE
 from torchlint.model.loaders import Loader
 from torchlint.model.modules import Module
 from torchlint.model.tensors import Tensor
@@ -93,6 +94,8 @@ class Kinds:
             made = built.name if built else ""
             is_instance = made.startswith("torch.") and made.rpartition(".")[2][0].isupper()
             return Kind(maker=made) if is_instance else _UNKNOWN
+        if tensor.passed_type_tests is not TRUE:
+            return _UNKNOWN  # a value does not say on which side of the test it was seen
         # The flow analysis says where the tensor was computed, and that expression says what it is.
         kind, origin = _UNKNOWN, tensor.origin
         if origin and (origin.call or origin.name == "getitem" or isinstance(origin.site.node, ast.Compare)):
@@ -261,7 +264,7 @@ def _rank_of_sizes(kinds: Kinds, sizes: list[ast.expr]) -> int | None:
 def _is_list_of_numbers(arguments: list[ast.expr]) -> bool:
     match arguments:
         case [ast.List(items)]:
-            return all(isinstance(literal(item), int | float) for item in items)
+            return all(isinstance(literal(item), (int, float)) for item in items)
     return False
 
 

@@ -39,7 +39,7 @@ def _bool_subtraction(source: Source, kinds: Kinds, node: ast.BinOp) -> Iterator
     parent = source.parent(node)
     # As a number, the result must stay one: bool tensors saturate in a sum and refuse a difference.
     as_number = isinstance(literal(node.left), float) or (
-        isinstance(parent, ast.BinOp) and isinstance(parent.op, ast.Add | ast.Sub)
+        isinstance(parent, ast.BinOp) and isinstance(parent.op, (ast.Add, ast.Sub))
     )
     code = (
         "(~$mask).float()"

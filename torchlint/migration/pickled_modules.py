@@ -16,7 +16,7 @@ _LIFTS_WEIGHTS_ONLY = ("safe_globals", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "torc
 
 
 def pickled_module_loads(source: Source, kinds: Kinds) -> Iterator[Match]:
-    named = [call for call in source.nodes(ast.Call) if last_name(call.func) in ("load", "save")]
+    named = source.calls_to(["load", "save"])
     loads = [call for call in named if source.qualified_name(call.func) == "torch.load"]
     if not loads or any(text in source.text for text in _LIFTS_WEIGHTS_ONLY):
         return

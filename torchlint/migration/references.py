@@ -26,12 +26,9 @@ def _last_names() -> frozenset[str]:
 
 def old_references(trace: Trace, kinds: Kinds) -> Iterator[Match]:
     source, listed, table = trace.source, _last_names(), legacy_apis()
-    renamed = {alias.asname for alias in source.nodes(ast.alias) if alias.name.rpartition(".")[2] in listed}
-    references: list[ast.Name | ast.Attribute] = [
-        *(node for node in source.nodes(ast.Attribute) if node.attr in listed),
-        *(node for node in source.nodes(ast.Name) if node.id in listed or node.id in renamed),
-    ]
-    for node in references:
+    aliases = (alias for alias in source.nodes(ast.alias) if alias.name.rpartition(".")[2] in listed)
+    renamed = [alias.asname for alias in aliases if alias.asname]
+    for node in source.named(listed.union(renamed)):
         if not isinstance(node.ctx, ast.Load):
             continue
         if dotted := source.qualified_name(node):
@@ -52,12 +49,34 @@ def _is_torchs_member(trace: Trace, kinds: Kinds, node: ast.Attribute) -> bool:
     """The project's own classes may use the same names."""
     if any(isinstance(value, Bound) and isinstance(value.function, Function) for value in trace.values(node)):
         return False
+    if node.attr == "resize" and _takes_a_pair(trace.source.parent(node)):
+        return False
+    if node.attr == "solve" and not _is_taken_apart(trace.source, node):
+        return False  # torch's gave a pair, while that of a linear operator gives the solution
     if node.attr == "reinforce":
         return kinds.of(node.value).tensor or "action" in trace.source.code(node.value).lower()
     if node.attr == "saved_variables":
         return "save_for_backward" in trace.source.text
     return node.attr == "backward" or all(
         own.name != node.attr for own in trace.source.nodes(ast.FunctionDef)
+    )
+
+
+def _is_taken_apart(source: Source, method: ast.Attribute) -> bool:
+    match source.parent(source.parent(method) or method):
+        case (
+            ast.Subscript(slice=ast.Constant())
+            | ast.Assign([ast.Tuple()])
+            | ast.Attribute(attr="solution" | "LU")
+        ):
+            return True
+    return False
+
+
+def _takes_a_pair(call: ast.AST | None) -> bool:
+    """That is how an image is resized. torch takes plain numbers only."""
+    return isinstance(call, ast.Call) and (
+        bool(call.keywords) or any(isinstance(size, (ast.Tuple, ast.List)) for size in call.args)
     )
 
 

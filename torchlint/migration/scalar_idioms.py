@@ -21,8 +21,8 @@ def old_scalar_idioms(source: Source, kinds: Kinds) -> Iterator[Match]:
     for subscript in source.nodes(ast.Subscript):
         if literal(subscript.slice) == 0 and isinstance(subscript.ctx, ast.Load):
             yield from _scalar_index(source, kinds, subscript)
-    for call in source.nodes(ast.Call):
-        if call.args and isinstance(call.func, ast.Attribute) and call.func.attr == "backward":
+    for call in source.calls_to(["backward"]):
+        if call.args and isinstance(call.func, ast.Attribute):
             yield from _vector_gradient(kinds, call.func.value, call.args[0])
 
 

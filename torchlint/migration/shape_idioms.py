@@ -21,7 +21,9 @@ def old_shape_idioms(trace: Trace, kinds: Kinds) -> Iterator[Match]:
     source = trace.source
     for subscript in source.nodes(ast.Subscript) if "slice(" in source.text else ():
         yield from _list_index(source, kinds, subscript)
-    for attribute in source.nodes(ast.Attribute):
+    for attribute in source.named([*_RESIZES, *_IN_PLACE_RESHAPES, "T", "view"]):
+        if not isinstance(attribute, ast.Attribute):
+            continue
         if attribute.attr in _RESIZES or attribute.attr in _IN_PLACE_RESHAPES:
             yield from _resize_through_data(trace, kinds, attribute)
         elif attribute.attr == "T":
@@ -31,7 +33,7 @@ def old_shape_idioms(trace: Trace, kinds: Kinds) -> Iterator[Match]:
 
 
 def _list_index(source: Source, kinds: Kinds, node: ast.Subscript) -> Iterator[Match]:
-    if not isinstance(node.slice, ast.List | ast.Name):
+    if not isinstance(node.slice, (ast.List, ast.Name)):
         return
     if all(map(_is_list_of_slices, kinds.definitions.origins(node.slice))) and kinds.of(node.value).tensor:
         edit = Replace(node.slice, "tuple($index)", {"index": node.slice})
@@ -56,7 +58,7 @@ def _resize_through_data(trace: Trace, kinds: Kinds, method: ast.Attribute) -> I
         return
     # `self.data` is an attribute like any other.
     if (
-        not isinstance(data.value, ast.Name | ast.Attribute | ast.Subscript)
+        not isinstance(data.value, (ast.Name, ast.Attribute, ast.Subscript))
         or last_name(data.value) == "self"
     ):
         return

@@ -18,7 +18,7 @@ _SCHEDULERS = "torch.optim.lr_scheduler."
 
 def old_training_idioms(source: Source, kinds: Kinds) -> Iterator[Match]:
     yield from _variable_tests(source)
-    for call in source.nodes(ast.Call):
+    for call in source.calls_to([*_MATCHERS, "Sampler"]):
         if isinstance(call.func, ast.Attribute) and call.func.attr in _MATCHERS:
             yield from _MATCHERS[call.func.attr](source, kinds, call, call.func.value)
         elif last_name(call.func) == "Sampler" and _is_sampler(source, call.func) and len(call.args) == 1:
@@ -32,7 +32,7 @@ def _variable_tests(source: Source) -> Iterator[Match]:
         match test:
             case ast.Compare(ast.Call(ast.Name("type"), [value]), [operator], [kind]):
                 if (source.qualified_name(kind) or "").endswith(("autograd.Variable", "variable.Variable")):
-                    negation = "not " if isinstance(operator, ast.NotEq | ast.IsNot) else ""
+                    negation = "not " if isinstance(operator, (ast.NotEq, ast.IsNot)) else ""
                     edit = Replace(test, negation + "isinstance($value, ${torch.Tensor})", {"value": value})
                     yield idiom("type-is-variable", test, "comparing a tensor's type with `Variable`", edit)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from itertools import chain
 
@@ -24,11 +23,6 @@ from torchlint.model.findings import Finding, Fix
 from torchlint.model.sites import Site
 from torchlint.model.trace import Trace
 
-# Their tensors have methods of the same names, with a history of their own.
-_OTHER_FRAMEWORK = re.compile(
-    r"(import|from) (chainer|jittor|megengine|mindspore|mxnet|oneflow|paddle|tinygrad)\b"
-)
-
 
 def legacy_findings(trace: Trace, status: Status) -> Iterator[Finding]:
     """The uses of APIs that have this status in the target version."""
@@ -39,8 +33,6 @@ def legacy_findings(trace: Trace, status: Status) -> Iterator[Finding]:
 
 def _matches(trace: Trace) -> list[Match]:
     source = trace.source
-    if "torch" not in source.text and _OTHER_FRAMEWORK.search(source.text):
-        return []
     kinds = Kinds(source, trace)
     return list(
         chain(

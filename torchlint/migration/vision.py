@@ -16,7 +16,7 @@ _MODELS = "torchvision.models"
 
 def old_pretrained_flags(trace: Trace) -> Iterator[Match]:
     source = trace.source
-    if "torchvision" not in source.text:
+    if "torchvision" not in source.text or "models" not in source.text:
         return
     for call in source.nodes(ast.Call):
         flags = [given for given in call.keywords if given.arg in ("pretrained", "pretrained_backbone")]

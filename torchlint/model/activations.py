@@ -10,7 +10,7 @@ from torchlint.model.events import Escaped, Stored, UnseenCall
 from torchlint.model.findings import Related
 from torchlint.model.guards import FALSE, TRUE, Guard
 from torchlint.model.modules import MemberSet, Module, ModuleCalled
-from torchlint.model.tensors import Operand, Operation, Tensor
+from torchlint.model.tensors import Operand, Operation, Tensor, Write
 from torchlint.model.trace import Trace
 from torchlint.model.values import Sequence, Value, roles
 
@@ -94,7 +94,7 @@ def _scale_among(
 ) -> Scaled | None:
     sources = [
         (guard, source, _scale(trace, source, rescaled))
-        for guard, source, rescaled in _sources(operands, loss.guard)
+        for guard, source, rescaled in _sources(trace, operands, loss.guard)
     ]
     for _, source, scale in sources:
         agreeing = others = FALSE
@@ -156,7 +156,12 @@ def _stays_linear(trace: Trace, call: Operation, head: Value) -> bool:
     )
 
 
-def _sources(operands: list[Operand], guard: Guard) -> Iterator[tuple[Guard, Operation, bool]]:
+def _written_unrecorded(trace: Trace) -> set[Tensor]:
+    """Storages whose values no longer follow from their history, like a smoothed target's."""
+    return {write.tensor.storage for write in trace.all(Write) if write.grad_enabled is FALSE}
+
+
+def _sources(trace: Trace, operands: list[Operand], guard: Guard) -> Iterator[tuple[Guard, Operation, bool]]:
     """The last operations that did more than rearrange the values, and whether they were rescaled."""
     pending = [(operand, guard, _DEPTH, False) for operand in operands]
     for _ in range(_WIDTH):
@@ -164,7 +169,7 @@ def _sources(operands: list[Operand], guard: Guard) -> Iterator[tuple[Guard, Ope
             return
         operand, reaching, depth, rescaled = pending.pop()
         reaching &= operand.guard
-        if not reaching or not operand.history:
+        if not reaching or not operand.history or operand.tensor.storage in trace.shared(_written_unrecorded):
             continue
         last = operand.history[-1]
         if last.in_place and not reaching.implies(last.guard):

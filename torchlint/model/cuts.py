@@ -50,6 +50,8 @@ class Reach(NamedTuple):
     cuts: tuple[Cut, ...] = ()
 
     def joined(self, other: Reach, guard: Guard = TRUE) -> Reach:
+        if self is _CONSTANT and guard is TRUE and len(other.cuts) <= 8:
+            return other
         return Reach(self.live | (guard & other.live), (*self.cuts, *other.cuts)[:8])
 
 
@@ -124,7 +126,7 @@ class Cuts:
 
     def _unknown(self, value: Value, depth: int) -> Reach:
         if not isinstance(value, Object) or value.builtin:
-            return _CONSTANT if isinstance(value, Const | Object) else _LIVE
+            return _CONSTANT if isinstance(value, (Const, Object)) else _LIVE
         holder = value
         while holder.owner is not None and isinstance(holder.key, tuple):
             holder = holder.owner

@@ -46,7 +46,7 @@ def _operands(node: ast.AST) -> list[ast.expr]:
         return []
     given = [*node.args, *(keyword.value for keyword in node.keywords)]
     listed = [
-        item for part in given for item in (part.elts if isinstance(part, ast.List | ast.Tuple) else [part])
+        item for part in given for item in (part.elts if isinstance(part, (ast.List, ast.Tuple)) else [part])
     ]
     return [node.func.value, *listed] if isinstance(node.func, ast.Attribute) else listed
 

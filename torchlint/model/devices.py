@@ -15,11 +15,8 @@ class Place:
     def __init__(self, kind: str, source: Value | None = None) -> None:
         self.kind = kind
         self.source = source
-
-    @property
-    def may_be_gpu(self) -> bool:
+        self.may_be_gpu = kind in ("gpu", "chosen")
         """The script put it on a GPU, or lets its user do so."""
-        return self.kind in ("gpu", "chosen")
 
     def __repr__(self) -> str:
         return self.kind

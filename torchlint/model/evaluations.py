@@ -87,11 +87,11 @@ def whole_block(site: Site) -> ast.stmt:
     """The evaluation as a whole: the outermost loop or `with` around the call that holds no training."""
     block = site.statement
     for outer in site.source.ancestors(block):
-        if isinstance(outer, ast.FunctionDef | ast.Module) or re.search(
+        if isinstance(outer, (ast.FunctionDef, ast.Module)) or re.search(
             r"backward|\.step\(|\btrain\w*\(", site.source.code(outer)
         ):
             break
-        if isinstance(outer, ast.For | ast.While | ast.With):
+        if isinstance(outer, (ast.For, ast.While, ast.With)):
             block = outer
     return block
 
@@ -99,7 +99,7 @@ def whole_block(site: Site) -> ast.stmt:
 def is_read(site: Site) -> bool:
     """Calls that refresh batch norm, time the model or probe a shape make no use of the values."""
     source, parent = site.source, site.source.parent(site.node)
-    function = layer_kinds.enclosing_function(site)
+    function = site.function
     if isinstance(parent, ast.Expr) or (function and function.name == "__init__"):
         return False
     reads: list[ast.AST] = [site.node]
@@ -131,10 +131,7 @@ def worth_evaluating(trace: Trace, call: ModuleCalled, root: Module) -> list[Rel
         return None if call.grad_enabled and _is_given_noise(call) else built
     if call.run.kind != "module" or call.grad_enabled:
         return None
-    named = any(
-        _EVALUATES.search(getattr(layer_kinds.enclosing_function(frame), "name", ""))
-        for frame in call.site.stack()
-    )
+    named = any(_EVALUATES.search(getattr(frame.function, "name", "")) for frame in call.site.stack())
     over_data = any(_is_loader(it.loop.iterable) for it in call.iterations)
     return built if named or over_data or _is_expected_to_repeat(trace, call) else None
 
@@ -150,7 +147,7 @@ def _is_given_noise(call: ModuleCalled) -> bool:
 def _is_expected_to_repeat(trace: Trace, call: ModuleCalled) -> bool:
     """The model runs twice, and the script asserts that the results agree."""
     source = call.site.source
-    function = layer_kinds.enclosing_function(call.site)
+    function = call.site.function
     if not _ASSERTS_AGREEMENT.search(source.code(function) if function else source.text):
         return False
     calls_made = [other for other in trace.shared(module_use.Uses).calls if other.run is call.run]

@@ -28,7 +28,6 @@ class FunctionContext(Role):
         self.cls = cls
         self.saved: list[Value] = []
         self.non_differentiable: list[Value] = []
-        self.dirty: list[Value] = []
 
 
 @dataclass(eq=False, repr=False)
@@ -81,7 +80,7 @@ class CustomFunction:
             node = pending.pop()
             if isinstance(node, ast.Return) and node.value is not None:
                 found.append(node)
-            elif not isinstance(node, ast.FunctionDef | ast.ClassDef | ast.expr):
+            elif not isinstance(node, (ast.FunctionDef, ast.ClassDef, ast.expr)):
                 pending += ast.iter_child_nodes(node)
         return sorted(found, key=lambda node: node.lineno)
 

@@ -79,7 +79,7 @@ def is_named_evaluation(trace: Trace, call: ModuleCalled, loop: Loop) -> bool:
     optimized = [module for built in trace.before(call, OptimizerBuilt) for module in built.modules]
     if not layer_kinds.has_weights(call.module) and not any(map(call.module.overlaps, optimized)):
         return False  # it may be a loss
-    function = layer_kinds.enclosing_function(loop.site)
+    function = loop.site.function
     names = f"{loop.site.source.code(loop.site.node.iter)} {function.name if function else ''}"
     trained = [
         other for other in uses.differentiated if other.module.overlaps(call.module) and other.precedes(call)
@@ -117,7 +117,7 @@ def _given_to_learners(trace: Trace) -> set[ModuleCalled]:
 def caller_may_disable(trace: Trace, call: ModuleCalled) -> bool:
     """Frameworks call hooks, and subclasses call helpers, with gradients off."""
     for frame in call.site.stack():
-        function = layer_kinds.enclosing_function(frame)
+        function = frame.function
         for decorator in function.decorator_list if function else ():
             if calls.last_name(decorator) not in ("staticmethod", "classmethod") and not _is_main(decorator):
                 return True
@@ -148,7 +148,7 @@ def _is_main(decorator: ast.expr) -> bool:
 
 def _under_no_grad(site: Site) -> bool:
     holders = (
-        node for node in site.source.ancestors(site.node) if isinstance(node, ast.With | ast.FunctionDef)
+        node for node in site.source.ancestors(site.node) if isinstance(node, (ast.With, ast.FunctionDef))
     )
     headers = (
         part for node in holders for part in getattr(node, "items", getattr(node, "decorator_list", ()))

@@ -96,7 +96,7 @@ class KeptGraphs:
             loop, last = iteration.loop, backwards[-1]
             node, user = loop.site.node, source.parent(loop.site.node)
             is_total = isinstance(user, ast.Call) and last_name(user.func) == "sum"
-            if not isinstance(node, ast.ListComp | ast.GeneratorExp) or user is None:
+            if not isinstance(node, (ast.ListComp, ast.GeneratorExp)) or user is None:
                 continue
             if is_total or isinstance(node, ast.ListComp):
                 for value in self.trace.values(node.elt):
@@ -109,18 +109,13 @@ class KeptGraphs:
     def _stores(self) -> Iterator[tuple[Event, Object, Options[Value]]]:
         """What makes a container grow."""
         for stored in self.trace.all(Stored):
+            if stored.iteration is None:
+                continue
+            if type(stored.value) is Sequence and (added := _concatenation(stored.site)):
+                values = [value for part in added.elts for value in self.trace.values(part)]
+                yield stored, stored.value, [(TRUE, value) for value in values]
             holder, node = stored.holder, stored.site.node
-            if (
-                stored.iteration
-                and isinstance(stored.value, Sequence)
-                and (added := _concatenation(stored.site))
-            ):
-                yield (
-                    stored,
-                    stored.value,
-                    [(TRUE, value) for part in added.elts for value in self.trace.values(part)],
-                )
-            if stored.iteration is None or stored.key is not None or holder is None:
+            if stored.key is not None or holder is None:
                 continue
             if isinstance(node, ast.Subscript):
                 keys = self.trace.values(node.slice)
@@ -326,7 +321,7 @@ def _may_be_weight(tensor: Tensor, backward: Backward) -> bool:
 def _starts_anew(store: Event, loop: Loop) -> bool:
     """Whether the loop gives the variable that holds the container a new value, as after logging."""
     source, node = store.site.source, store.site.node
-    while isinstance(node, ast.Call | ast.Attribute | ast.Subscript):
+    while isinstance(node, (ast.Call, ast.Attribute, ast.Subscript)):
         node = node.func if isinstance(node, ast.Call) else node.value
     return (
         isinstance(node, ast.Name)

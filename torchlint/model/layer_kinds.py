@@ -102,10 +102,6 @@ def code_of(cls: Class) -> str:
     return "\n".join(source.lines[node.lineno - 1 : node.end_lineno]) if source else ""
 
 
-def enclosing_function(site: Site) -> ast.FunctionDef | None:
-    return site.source.enclosing_function(site.node)
-
-
 def frames_within(site: Site, outer: Site) -> Iterator[Site]:
     """The frames of `site` that were entered by the call at `outer`, innermost first."""
     for frame in site.stack():
@@ -124,4 +120,4 @@ def is_reassigned(frame: Site, name: str) -> bool:
     plain = all(isinstance(source.parent(node), ast.Assign) for node in stores)
     if plain and all(isinstance(value, ast.Constant) and value.value is True for value in values):
         return False
-    return any(getattr(enclosing_function(frame.at(node)), "name", "") != "__init__" for node in stores)
+    return any(getattr(frame.at(node).function, "name", "") != "__init__" for node in stores)

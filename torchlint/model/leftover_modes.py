@@ -100,7 +100,7 @@ def left_by(trace: Trace, call: ModuleCalled, backward: Backward) -> ModeSet | N
 
 def _can_return_between(first: Site, second: Site) -> bool:
     """An early return is there to be taken, whatever its test."""
-    function = layer_kinds.enclosing_function(first) if first.caller is second.caller else None
+    function = first.function if first.caller is second.caller else None
     return function is not None and any(
         isinstance(node, ast.Return) and first.line < node.lineno < second.line for node in ast.walk(function)
     )
@@ -123,13 +123,11 @@ def left_for_next_pass(trace: Trace, call: ModuleCalled) -> ModeSet | None:
         loop = iteration.loop
         if not loop.summarised or iteration.number < loop.passes - 1:
             continue
-        events = trace.events[iteration.start : loop.end]
-        changes = [
-            event for event in events if isinstance(event, ModeSet) and event.module.overlaps(call.module)
-        ]
-        escapes = [event for event in events if isinstance(event, Escaped) and isinstance(event.role, Module)]
+        span = range(iteration.start, loop.end)
+        changes = [event for event in trace.during(span, ModeSet) if event.module.overlaps(call.module)]
         if not changes or any(change.index < call.index or change.training for change in changes):
             continue
+        escapes = trace.during(span, Escaped)
         if any(isinstance(event.role, Module) and event.role.overlaps(call.module) for event in escapes):
             continue
         change = changes[0]
@@ -153,7 +151,7 @@ def _comes_before_the_end(change: ModeSet, loop: Loop) -> bool:
         for node in frame.source.ancestors(frame.node)
         if isinstance(node, ast.If) and node.lineno > loop.site.line
     ]
-    leaves = any(isinstance(node, ast.Break | ast.Return | ast.Raise) for test in tests for node in test.body)
+    leaves = any(isinstance(node, (ast.Break, ast.Return, ast.Raise)) for test in tests for node in test.body)
     periodic = any(isinstance(node, ast.Mod) for test in tests for node in ast.walk(test.test))
     # A branch that holds nothing but the `eval()` freezes the model on purpose.
     midway = len(tests) == 1 and _holds_midway(tests[0], loop) and tests[0].body != [change.site.statement]
@@ -180,7 +178,7 @@ def served_another_purpose(trace: Trace, change: ModeSet, call: ModuleCalled) ->
     uses = trace.shared(module_use.Uses)
     own_loops = {iteration.loop for iteration in call.iterations} - {it.loop for it in change.iterations}
     for event in trace.events[change.index : call.index if change.index < call.index else change.run.end]:
-        if not isinstance(event, ModuleCalled | Escaped | Saved) or not trace.possible(change, event, call):
+        if not isinstance(event, (ModuleCalled, Escaped, Saved)) or not trace.possible(change, event, call):
             continue
         if isinstance(event, ModuleCalled) and event.outer is None:
             looks = event.module.overlaps(change.module) and not event.run.hypothetical

@@ -60,7 +60,7 @@ def _forks(source: Source, node: ast.AST) -> list[tuple[ast.expr | None, bool, l
             forks.append((outer.test, True, [*outer.orelse, *rest]))
         elif isinstance(outer, ast.Try) and inner in outer.body:
             forks.append((None, True, [*outer.handlers]))
-        elif isinstance(outer, ast.FunctionDef | ast.AsyncFunctionDef):
+        elif isinstance(outer, (ast.FunctionDef, ast.AsyncFunctionDef)):
             break
         inner = outer
     return forks
@@ -77,4 +77,4 @@ def _is_gpu_side(text: str, test: ast.expr, taken: bool, tests_gpu: bool, twin: 
     location = twin.source.code(argument) if argument else ""
     if "cpu" in location or ("lambda" in location and "cuda" not in location):
         return True
-    return taken and isinstance(test, ast.Name | ast.Attribute | ast.Call) and not re.search("cpu|no_", text)
+    return taken and isinstance(test, (ast.Name, ast.Attribute, ast.Call)) and not re.search("cpu|no_", text)

@@ -3,7 +3,7 @@
 import ast
 import re
 
-from torchlint.model import edits, idle_graphs, layer_kinds, module_use
+from torchlint.model import edits, idle_graphs, module_use
 from torchlint.model.events import Event, UnseenCall
 from torchlint.model.findings import Fix
 from torchlint.model.modules import ModeSet, ModuleCalled
@@ -19,7 +19,7 @@ def train_again(change: ModeSet, call: ModuleCalled, site: Site) -> Fix | None:
     source, anchor = site.source, site.statement
     evaluation = {node for frame in change.site.stack() for node in frame.source.ancestors(frame.node)}
     for outer in source.ancestors(anchor):
-        if outer in evaluation or not isinstance(outer, ast.For | ast.While | ast.With):
+        if outer in evaluation or not isinstance(outer, (ast.For, ast.While, ast.With)):
             break
         anchor = outer
     model = module_use.spelled_module(call, site, anchor)
@@ -76,7 +76,7 @@ def wrap_in_no_grad(trace: Trace, call: ModuleCalled, site: Site) -> Fix | None:
     safe = (
         trace.can_run(idle_graphs.NO_GRAD_SINCE)
         and call.run.kind == "module"
-        and isinstance(statement, ast.For | ast.While)
+        and isinstance(statement, (ast.For, ast.While))
         # Unseen code may need gradients, and attention layers compute in another way without them.
         and not any(map(inside, trace.all(UnseenCall)))
         and not any(module.opaque or module.layer.startswith(_TAKES_FAST_PATH) for module in called)
@@ -84,7 +84,7 @@ def wrap_in_no_grad(trace: Trace, call: ModuleCalled, site: Site) -> Fix | None:
             idle_graphs.may_be_used(trace, other) or other in uses.graph_handed_over for other in others
         )
     )
-    function = layer_kinds.enclosing_function(site)
+    function = site.function
     if function is not None and "__name__" in site.source.text:
         # Another file may import the function and differentiate what it returns.
         safe = safe and uses.calls_returned_by(function).isdisjoint(others)

@@ -70,7 +70,7 @@ class Uses:
             event.value
             for event in self.trace.all(Stored)
             if event.holder is not None
-            and not isinstance(event.holder, Sequence | Mapping)
+            and not isinstance(event.holder, (Sequence, Mapping))
             and event.holder.role is None
             and (event.run.kind != "module" or event.holder.cls is None)
             and isinstance(event.key, str)

@@ -87,7 +87,7 @@ def carry_state(trace: Trace, late: LateMove) -> Fix | None:
             continue
         statement = frame.statement
         spelled = _optimizer_at(trace, statement, late)
-        if spelled is not None and isinstance(statement, ast.Expr | ast.Assign | ast.AnnAssign):
+        if spelled is not None and isinstance(statement, (ast.Expr, ast.Assign, ast.AnnAssign)):
             code, name = spelled
             edit = edits.Insert(
                 statement, f"{code}.load_state_dict({code}.state_dict())", {"o": name}, after=True
@@ -135,7 +135,7 @@ def _siblings(source: Source, first: ast.stmt, second: ast.stmt) -> tuple[ast.st
     """The statements of one block that hold these two, if they come in this order."""
     later = [second, *source.ancestors(second)]
     for mine in [first, *source.ancestors(first)]:
-        if not isinstance(mine, ast.stmt) or isinstance(mine, ast.FunctionDef | ast.AsyncFunctionDef):
+        if not isinstance(mine, ast.stmt) or isinstance(mine, (ast.FunctionDef, ast.AsyncFunctionDef)):
             return None
         block = source.block(mine)
         other = next((node for node in later if isinstance(node, ast.stmt) and node in block), None)
@@ -163,9 +163,9 @@ def _start(trace: Trace, frame: Site, anchor: ast.stmt, late: LateMove) -> int:
 
 def _depends_on_device(event: Event, module: Module) -> bool:
     concerned: list[object] = []
-    if isinstance(event, DeviceUsed | Saved) and getattr(event, "module", None) is None:
+    if isinstance(event, (DeviceUsed, Saved)) and getattr(event, "module", None) is None:
         return True
-    if isinstance(event, DeviceUsed | ModuleCalled):
+    if isinstance(event, (DeviceUsed, ModuleCalled)):
         concerned = [event.module]
     elif isinstance(event, Escaped) and not (event.call and event.call.name.endswith(_WRAPPERS)):
         concerned = [event.role, getattr(event.role, "stands_for", None)]
@@ -178,7 +178,7 @@ def _depends_on_device(event: Event, module: Module) -> bool:
 
 def _moved_name(statement: ast.AST) -> str:
     """`x` for a statement that is just `x.to(...)` or `x = x.to(...)`."""
-    call = statement.value if isinstance(statement, ast.Expr | ast.Assign) else None
+    call = statement.value if isinstance(statement, (ast.Expr, ast.Assign)) else None
     if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute) and call.func.attr in _MOVES):
         return ""
     name = dotted(call.func.value)
@@ -227,7 +227,7 @@ def _tests_above(source: Source, statement: ast.stmt, top: ast.stmt) -> Iterator
     for outer in source.ancestors(statement) if statement is not top else ():
         if isinstance(outer, ast.If):
             yield outer.test, inner in outer.body
-        elif not isinstance(outer, ast.For | ast.While | ast.With):
+        elif not isinstance(outer, (ast.For, ast.While, ast.With)):
             yield None, True
         if outer is top:
             return
@@ -249,7 +249,7 @@ def _lifted(
     if not name or any(test is None for test, _ in tests) or not all(map(is_pure, needed)):
         return None
     whole = _only_moves(last, name) and not must_stay
-    loops = [outer for outer in source.ancestors(statement) if isinstance(outer, ast.For | ast.While)]
+    loops = [outer for outer in source.ancestors(statement) if isinstance(outer, (ast.For, ast.While))]
     loops = [loop for loop in loops if loop.lineno >= last.lineno]
     reads = names_read(receiver).union(*map(names_read, [last] if whole else needed))
     prerequisites = _prerequisites(between, reads - names_read(receiver))

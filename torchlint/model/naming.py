@@ -45,13 +45,13 @@ def names_bound(statements: Iterable[ast.AST]) -> set[str]:
     found = set()
     for statement in statements:
         for node in ast.walk(statement):
-            if isinstance(node, ast.Name | ast.Attribute) and not isinstance(node.ctx, ast.Load):
+            if isinstance(node, (ast.Name, ast.Attribute)) and not isinstance(node.ctx, ast.Load):
                 found.add(dotted(node))
             elif isinstance(node, ast.Subscript) and not isinstance(node.ctx, ast.Load):
                 found.add(dotted(node.value))
             elif isinstance(node, ast.alias):
                 found.add(node.asname or node.name.partition(".")[0])
-            elif isinstance(node, ast.FunctionDef | ast.ClassDef):
+            elif isinstance(node, (ast.FunctionDef, ast.ClassDef)):
                 found.add(node.name)
     return found - {""}
 
@@ -59,7 +59,7 @@ def names_bound(statements: Iterable[ast.AST]) -> set[str]:
 def is_pure(node: ast.AST) -> bool:
     """Whether evaluating it once more, or earlier, changes nothing."""
     for child in ast.walk(node):
-        if isinstance(child, ast.NamedExpr | ast.Await | ast.Yield | ast.YieldFrom):
+        if isinstance(child, (ast.NamedExpr, ast.Await, ast.Yield, ast.YieldFrom)):
             return False
         if (
             isinstance(child, ast.Call)

@@ -160,7 +160,7 @@ def _include(trace: Trace, flag: VolatileFlag, event: Event, reach: _Reach) -> N
     if (
         site is None
         or site.source is not trace.source
-        or isinstance(site.statement, ast.FunctionDef | ast.ClassDef)
+        or isinstance(site.statement, (ast.FunctionDef, ast.ClassDef))
     ):
         reach.fixable = False
     else:
@@ -217,7 +217,7 @@ def _condition(
     between = [
         node
         for node in ast.walk(scope)
-        if isinstance(node, ast.Assign | ast.AugAssign)
+        if isinstance(node, (ast.Assign, ast.AugAssign))
         and tests[0][0].lineno <= node.lineno <= covered.lineno
     ]
     if not all(is_pure(test) and not names_read(test) & names_bound(between) for test, _ in tests):
@@ -262,7 +262,7 @@ def _can_wrap(
     trace: Trace, run: list[ast.stmt], flags: list[VolatileFlag], reach: _Reach, conditional: bool
 ) -> bool:
     """Whether nothing in these statements needs its graph."""
-    if any(isinstance(node, ast.Yield | ast.YieldFrom | ast.Await) for s in run for node in ast.walk(s)):
+    if any(isinstance(node, (ast.Yield, ast.YieldFrom, ast.Await)) for s in run for node in ast.walk(s)):
         return False
     by_line = trace.shared(_needing_graphs)
     for line in range(run[0].lineno, (run[-1].end_lineno or 0) + 1):

@@ -24,7 +24,6 @@ _OPERATORS: dict[type[ast.operator], str] = {
     ast.FloorDiv: "//", ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^",
 }  # fmt: skip
 _ALWAYS_PAIRED = frozenset({"add", "sub", "mul", "div", "pow"})
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.Module)
 
 
 def place_to_change(trace: Trace, write: Write) -> Site:
@@ -68,7 +67,7 @@ def out_of_place(trace: Trace, write: Write) -> Fix | None:
     holder = _holder(trace, write, target)
     discards = not isinstance(node, ast.Call) or _is_statement(trace, node)
     if holder is not target and (discards or _is_read_later(trace, write, None)):
-        if not _is_assignable(trace, holder) or isinstance(statement, ast.If | ast.While):
+        if not _is_assignable(trace, holder) or isinstance(statement, (ast.If, ast.While)):
             return None
         clone = edits.Insert(statement, "$t = $t.clone()", {"t": holder})
         return Fix("Write to a clone", [clone], safe=not _is_read_later(trace, write, holder))
@@ -92,7 +91,7 @@ def clone_reads(trace: Trace, write: Write, savers: Sequence[Operation]) -> Fix 
     given: list[ast.expr] = []
     if isinstance(node, ast.Call) and write.form == "method":
         given = [*node.args, *(keyword.value for keyword in node.keywords)]
-    elif write.form in ("item", "augmented") and isinstance(statement, ast.Assign | ast.AugAssign):
+    elif write.form in ("item", "augmented") and isinstance(statement, (ast.Assign, ast.AugAssign)):
         given = [statement.value]
     reads = [read for part in given for read in _reads(trace, part, write.tensor.storage)]
     clones = [edits.Replace(read, "$t.clone()", {"t": read}) for read in reads]
@@ -162,8 +161,8 @@ def _is_assignable(trace: Trace, node: ast.expr) -> bool:
         isinstance(value.role, Tensor) and value.role.is_parameter for value in trace.values(node)
     ):
         return False
-    return isinstance(node, ast.Name | ast.Attribute | ast.Subscript) and not any(
-        isinstance(part, ast.Call | ast.NamedExpr) for part in ast.walk(node)
+    return isinstance(node, (ast.Name, ast.Attribute, ast.Subscript)) and not any(
+        isinstance(part, (ast.Call, ast.NamedExpr)) for part in ast.walk(node)
     )
 
 
@@ -223,7 +222,7 @@ def _is_read_later(trace: Trace, write: Write, rebound: ast.expr | None) -> bool
     if written.storage.value.is_parameter and not _returns(write):
         return True
     spelled = ast.unparse(rebound) if rebound else ""
-    own_holder = isinstance(rebound, ast.Attribute | ast.Subscript)
+    own_holder = isinstance(rebound, (ast.Attribute, ast.Subscript))
     holders = {
         stored.holder
         for stored in trace.shared(_Uses).stores.get(written.storage, ())
@@ -282,10 +281,10 @@ def _start(node: ast.expr | ast.stmt) -> tuple[int, int]:
 def _later_reads(trace: Trace, site: Site, written: Tensor) -> Iterator[ast.Name]:
     """Names after the site, in its function, that were bound before it and give this memory."""
     source, uses = trace.source, trace.shared(_Uses)
-    if isinstance(site.node, ast.FunctionDef | ast.ClassDef):
+    if isinstance(site.node, (ast.FunctionDef, ast.ClassDef)):
         return
     statement = site.statement
-    scope = next(outer for outer in source.ancestors(site.node) if isinstance(outer, _SCOPES))
+    scope = source.body_around(site.node)
     end = source.span(site.node if isinstance(site.node, ast.Call) else statement)[2:]
     for name, tensor in uses.reads.get(written.storage, ()):
         if source.span(name)[:2] < end or scope not in source.ancestors(name):

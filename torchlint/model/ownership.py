@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from torchlint.knowledge.layers import WITH_WEIGHTS
+from torchlint.model.guards import FALSE, TRUE
 from torchlint.model.modules import Module
 from torchlint.model.optimizers import Clipped, Held, Optimizer
 from torchlint.model.tensors import Backward, Tensor
@@ -87,16 +88,18 @@ def _reached(backward: Backward) -> Weights:
     weights = Weights(complete=bool(backward.roots))
     operands = list(backward.roots)
     for operation, guard in backward.reached.items():
-        if guard and operation.differentiable:
+        if guard is not FALSE and operation.differentiable:
             operands += operation.operands
             weights.complete &= not operation.opaque
             if operation.opaque and operation.module is not None:
                 weights.add_module(operation.module)
     for operand in operands:
         tensor = operand.tensor
-        if ~operand.lacks_grad and (tensor.is_leaf or tensor.is_parameter):
+        if operand.lacks_grad is TRUE:
+            continue
+        if tensor.is_leaf or tensor.is_parameter:
             weights.add(tensor)
-        elif ~operand.lacks_grad and tensor.origin is None and not tensor.is_data:
+        elif tensor.origin is None and not tensor.is_data:
             weights.complete = False
     return weights
 

@@ -93,7 +93,7 @@ def build_in_constructor(trace: Trace, site: Site, name: str) -> Fix | None:
     source, node = trace.source, site.node
     if site.source is not source:
         return None
-    method = layer_kinds.enclosing_function(site)
+    method = site.function
     cls = source.parent(method) if method else None
     if not isinstance(cls, ast.ClassDef) or not isinstance(node, ast.Call) or method is None:
         return None
@@ -101,7 +101,7 @@ def build_in_constructor(trace: Trace, site: Site, name: str) -> Fix | None:
     if not isinstance(constructor, ast.FunctionDef) or source.parent(site.statement) is not method:
         return None
     if any(
-        isinstance(outer, ast.ListComp | ast.GeneratorExp | ast.Lambda) for outer in source.ancestors(node)
+        isinstance(outer, (ast.ListComp, ast.GeneratorExp, ast.Lambda)) for outer in source.ancestors(node)
     ):
         return None
     if any(isinstance(inner, ast.Return) for inner in ast.walk(constructor)):
@@ -173,14 +173,10 @@ def call_base_first(trace: Trace, frames: list[Site], base: BaseInitialised | No
     """The script crashes as it is, so whatever makes it run is safe."""
     source = trace.source
     frame = next(
-        (
-            frame
-            for frame in frames
-            if getattr(layer_kinds.enclosing_function(frame), "name", "") == "__init__"
-        ),
+        (frame for frame in frames if getattr(frame.function, "name", "") == "__init__"),
         None,
     )
-    constructor = layer_kinds.enclosing_function(frame) if frame and frame.source is source else None
+    constructor = frame.function if frame and frame.source is source else None
     if frame is None or constructor is None:
         return None
     body = constructor.body
@@ -210,7 +206,7 @@ def call_base_first(trace: Trace, frames: list[Site], base: BaseInitialised | No
         calls.last_name(node) for given in (*made[0].args, *made[0].keywords) for node in ast.walk(given)
     }
     touched = {
-        calls.last_name(node.value) for node in passed if isinstance(node, ast.Attribute | ast.Subscript)
+        calls.last_name(node.value) for node in passed if isinstance(node, (ast.Attribute, ast.Subscript))
     }
     if (arguments - {"", "self"}) & (names | touched):
         return None

@@ -2,8 +2,9 @@
 
 import ast
 import re
+from bisect import bisect_left
 from collections.abc import Hashable, Iterator
-from itertools import takewhile
+from operator import attrgetter
 from typing import TypeVar
 
 from torchlint.model import step_anchors
@@ -38,10 +39,11 @@ def _last_uses(trace: Trace) -> dict[Role, int]:
     return {role: index for index, role in sorted(uses, key=lambda use: use[0])}
 
 
-def _while_in_use(trace: Trace, build: OptimizerBuilt, kind: type[EventT]) -> Iterator[EventT]:
+def _while_in_use(trace: Trace, build: OptimizerBuilt, kind: type[EventT]) -> list[EventT]:
     """What happens after the optimizer's last use cannot harm it."""
     end = trace.shared(_last_uses).get(build.optimizer, len(trace.events))
-    return takewhile(lambda event: event.index < end, trace.after(build, kind))
+    events = trace.after(build, kind)
+    return events[: bisect_left(events, end, key=attrgetter("index"))]
 
 
 def _members(trace: Trace, build: OptimizerBuilt, held: Weights) -> Iterator[Replacement]:
@@ -250,7 +252,7 @@ def _stands_alone(new: Role | None, held: Weights) -> bool:
         return call is not None
     given = (option for value in call.values() for _, option in alternatives(value))
     return not any(
-        isinstance(option.role or getattr(option, "latent", None), Module | Optimizer) for option in given
+        isinstance(option.role or getattr(option, "latent", None), (Module, Optimizer)) for option in given
     )
 
 

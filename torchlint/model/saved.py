@@ -86,12 +86,13 @@ def _is_unreliable(atom: Atom, write: Write) -> bool:
     if isinstance(atom.origin, ast.Subscript) and (
         isinstance(atom.origin.slice, ast.Slice)
         or (
-            isinstance(atom.origin.slice, ast.Constant | ast.UnaryOp)
+            isinstance(atom.origin.slice, (ast.Constant, ast.UnaryOp))
             and isinstance(atom.origin.ctx, ast.Store)
         )
     ):
         return True  # `layers[:-1]` drops the last activation, and `layers[0] = ...` replaces the first
-    if isinstance(subject, Object) and subject.is_parameter and "inplace" in subject.hint.replace("_", ""):
+    is_given = isinstance(subject, Object) and (subject.is_parameter or subject.key == "inplace")
+    if is_given and "inplace" in getattr(subject, "hint", "").replace("_", ""):
         return True  # the caller asks for it, and we have not seen one do so
     # `if i < n - 1` does the same, and we cannot tell which pass of a finished loop was the last.
     running = {iteration.loop.site.node for iteration in write.iterations}
@@ -100,7 +101,7 @@ def _is_unreliable(atom: Atom, write: Write) -> bool:
 
 def _decodes(write: Write) -> bool:
     """Whether it is on the way of a function that samples or acts, which callers run without gradients."""
-    functions = (frame.source.enclosing_function(frame.node) for frame in write.site.stack())
+    functions = (frame.function for frame in write.site.stack())
     return any(re.search(_DECODING, getattr(function, "name", "")) for function in functions)
 
 

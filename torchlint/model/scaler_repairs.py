@@ -27,7 +27,7 @@ def remove(event: Event, twin: Event) -> Fix | None:
 
 
 def unscale_first(updates: Updates, clip: Clipped) -> Fix | None:
-    step = next((e for e in updates.later(clip) if isinstance(e, Stepped | Unscaled | Backward)), None)
+    step = next((e for e in updates.later(clip) if isinstance(e, (Stepped, Unscaled, Backward))), None)
     statement, title = clip.site.statement, "Unscale before clipping"
     if isinstance(step, Unscaled) and sibling(clip.site, step.site) is step.site.statement:
         return Fix(title, [edits.Move(step.site.statement, statement)], safe=False)
@@ -77,7 +77,7 @@ def always_update(use: Event, update: Event) -> Fix | None:
     statement, branch = own_statement(update.site), sibling(use.site, update.site)
     if statement is None or not isinstance(branch, ast.If) or statement not in branch.body + branch.orelse:
         return None
-    if any(isinstance(node, ast.Continue | ast.Break | ast.Return) for node in ast.walk(branch)):
+    if any(isinstance(node, (ast.Continue, ast.Break, ast.Return)) for node in ast.walk(branch)):
         return None
     return Fix("Update on every path", [edits.Move(statement, branch, after=True)], safe=False)
 

@@ -31,6 +31,11 @@ class Site:
         return self.source.statement(self.node)
 
     @property
+    def function(self) -> ast.FunctionDef | None:
+        """The innermost plain `def` around it."""
+        return self.source.enclosing_function(self.node)
+
+    @property
     def code(self) -> str:
         """The node's text on one short line, for messages."""
         text = " ".join(self.source.code(self.node).split())

@@ -16,7 +16,7 @@ def own_statement(site: Site) -> ast.Expr | ast.Assign | None:
     """The statement that consists of this call alone, or of an assignment of its result."""
     statement = site.statement
     return (
-        statement if isinstance(statement, ast.Expr | ast.Assign) and statement.value is site.node else None
+        statement if isinstance(statement, (ast.Expr, ast.Assign)) and statement.value is site.node else None
     )
 
 

@@ -256,7 +256,7 @@ class _Search:
         assert stored.holder is not None
         if stored.key in self.set_on_others or (stored.holder, stored.key) in self.buffers:
             return True
-        if isinstance(stored.value, Sequence | Mapping) and self._is_shared_and_filled(stored):
+        if isinstance(stored.value, (Sequence, Mapping)) and self._is_shared_and_filled(stored):
             return True
         classes: list[Class] = stored.holder.cls.mro if stored.holder.cls is not None else []
         assignment = re.compile(rf"\.{stored.key}\b(\[.*\])?(\.data)? *(,[^=(\n]*)?=[^=]")

@@ -13,7 +13,7 @@ from torchlint.model.devices import UNKNOWN_PLACE, Place
 from torchlint.model.events import Event
 from torchlint.model.guards import FALSE, TRUE, Guard
 from torchlint.model.sites import Site
-from torchlint.model.values import Call, Object, Options, Role
+from torchlint.model.values import Call, External, Object, Options, Role
 
 if TYPE_CHECKING:
     from torchlint.model.modules import Module
@@ -69,6 +69,18 @@ class Tensor(Role):
     @property
     def is_present(self) -> bool:
         return self.certain and self.site is not None
+
+    @property
+    def passed_type_tests(self) -> Guard:
+        """Use under `isinstance(x, Tensor)` makes `x` certain, but it is a tensor only on that side."""
+        passed = TRUE
+        for key, holds in (self.value.tests or {}).items():
+            match key:
+                case ("isinstance", External(name="torch.Tensor")) | "is_tensor":
+                    passed &= holds
+                case ("isinstance", External(name=name)) if not name.startswith("torch."):
+                    passed &= ~holds
+        return passed
 
 
 class Shape(Role):

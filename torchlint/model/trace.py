@@ -77,6 +77,14 @@ class Trace:
     def between(self, first: Event, last: Event, kind: type[EventT]) -> list[EventT]:
         return self._span(last.run, kind, first.index, last.index)
 
+    def during(self, indexes: range, kind: type[EventT]) -> list[EventT]:
+        """Events at these indexes, on whatever timeline, asides included."""
+        found: list[EventT] = []
+        for events in (self._real.get(kind, []), self._aside.get(kind, [])):
+            start = bisect_left(events, indexes.start, key=_index)
+            found += events[start : bisect_left(events, indexes.stop, start, key=_index)]
+        return sorted(found, key=_index)
+
     def after(self, event: Event, kind: type[EventT]) -> list[EventT]:
         """Later events on every timeline that goes on from this one: after a constructor, each method."""
         run = event.run

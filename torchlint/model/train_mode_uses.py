@@ -6,7 +6,7 @@ import ast
 import re
 from typing import TYPE_CHECKING
 
-from torchlint.model import layer_kinds, module_use
+from torchlint.model import module_use
 from torchlint.model.events import UnseenCall
 from torchlint.model.modules import ModeSet, Module, ModuleCalled
 from torchlint.model.optimizers import OptimizerBuilt
@@ -44,7 +44,7 @@ def is_part_of_training(trace: Trace, call: ModuleCalled) -> bool:
                 return bool(uses.backwards)
             if isinstance(event, ModuleCalled) and event in uses.differentiated and _repeats(call, event):
                 return True
-    function = layer_kinds.enclosing_function(call.site)
+    function = call.site.function
     draws = function is not None and re.search(r"save_im(age|g)|make_grid", call.site.source.code(function))
     if draws and len(trace.all(OptimizerBuilt)) > 1:
         return True
@@ -106,13 +106,13 @@ def samples_on_purpose(trace: Trace, call: ModuleCalled) -> bool:
                 break
             if trace.always(change, call):
                 return True
-    functions = [layer_kinds.enclosing_function(frame) for frame in call.site.stack()]
+    functions = [frame.function for frame in call.site.stack()]
     if any(function and _MONTE_CARLO.search(function.name) for function in functions):
         return True
     for iteration in call.iterations[1:]:
         site = iteration.loop.site
         if getattr(iteration.loop.iterable, "operator", "") == "range" and not uses.trains_in(iteration.loop):
-            scope = layer_kinds.enclosing_function(site)
+            scope = site.function
             if re.search(
                 r"\.(std|var)\(|(?<!cross_)entropy", site.source.code(scope) if scope else site.source.text
             ):

@@ -24,7 +24,7 @@ from torchlint.model.optimizers import (
 from torchlint.model.ownership import Weights, weights_of
 from torchlint.model.tensors import Backward, Write
 from torchlint.model.trace import Trace
-from torchlint.model.values import Object, Role
+from torchlint.model.values import Role
 
 Subject = Role | Clipped | Backward
 
@@ -58,7 +58,7 @@ class Updates:
         ]
         if events:
             events += [call for call in trace.all(UnseenCall) if _may_touch_gradients(call)]
-            events += [e for e in trace.all(Escaped) if e.call and isinstance(e.role, Optimizer | Scaler)]
+            events += [e for e in trace.all(Escaped) if e.call and isinstance(e.role, (Optimizer, Scaler))]
             events += [write for write in trace.all(Write) if without_alias(write.tensor).value.key == "grad"]
         if clips := {clip.site.node for clip in trace.all(Clipped)}:
             # Clipping by hand is one event, though it also reads and writes.
@@ -118,7 +118,7 @@ class Updates:
         """The innermost pass around an event, leaving out loops that only walk over parameters."""
         for iteration in event.iterations:
             events = self.span(event.run, iteration.loop.start, iteration.loop.end)
-            if any(isinstance(other, Backward | Stepped) for other in events):
+            if any(isinstance(other, (Backward, Stepped)) for other in events):
                 return iteration
         return None
 
@@ -168,11 +168,11 @@ class Updates:
 
 def is_unseen(event: Event) -> bool:
     """Whether it is code that may do anything to gradients."""
-    return isinstance(event, UnseenCall | Escaped | Write)
+    return isinstance(event, (UnseenCall, Escaped, Write))
 
 
 def may_use_scaler(event: Event) -> bool:
-    return isinstance(event, UnseenCall | Escaped)
+    return isinstance(event, (UnseenCall, Escaped))
 
 
 def shared_pass(first: Event, second: Event) -> Iteration | None:
@@ -183,15 +183,14 @@ def shared_pass(first: Event, second: Event) -> Iteration | None:
 
 def _may_touch_gradients(event: UnseenCall) -> bool:
     call, receiver = event.call, event.receiver
-    if _logs(call.name.rpartition(".")[2]) or _STEPS_SOMETHING_ELSE.search(getattr(receiver, "hint", "")):
-        return False
-    if call.name.rpartition(".")[2] == "step" and call.args:
+    name, holder = call.name.rpartition(".")[2], getattr(receiver, "hint", "")
+    if name == "step" and call.args:
         return False  # an environment's; an optimizer among the arguments escapes by itself
-    if _ABOUT_GRADIENTS.search(call.name.rpartition(".")[2] or getattr(call.callee, "hint", "")):
-        return True
     # An inherited method can reach the optimizer through `self`.
-    inherited = isinstance(receiver, Object) and receiver.hint == "self"
-    return inherited and getattr(call.site.statement, "value", None) is call.node
+    inherited = holder == "self" and getattr(call.site.statement, "value", None) is call.node
+    if not inherited and not _ABOUT_GRADIENTS.search(name or getattr(call.callee, "hint", "")):
+        return False
+    return not _logs(name) and not _STEPS_SOMETHING_ELSE.search(holder)
 
 
 def _logs(name: str) -> bool:

@@ -374,6 +374,16 @@ def _roles_of_choice(choice: Choice, kind: type[RoleT]) -> list[tuple[Guard, Rol
     return [(guard, option.role) for guard, option in choice.options if isinstance(option.role, kind)]
 
 
+def roles_among(call: Call, kind: type[RoleT]) -> list[RoleT]:
+    """What the arguments of a call may be that has this role."""
+    found = []
+    for value in call.values():
+        if value.role is not None or type(value) is Choice:
+            for _, role in roles(value, kind):
+                found.append(role)
+    return found
+
+
 def contents(value: Value, guard: Guard = TRUE, depth: int = 4) -> list[tuple[Guard, Value]]:
     """The value's alternatives, with lists, tuples and dicts opened up, as they are now."""
     inner: Options[Value]
@@ -391,6 +401,15 @@ def contents(value: Value, guard: Guard = TRUE, depth: int = 4) -> list[tuple[Gu
         if both is not FALSE:
             found += contents(item, both, depth if type(value) is Choice else depth - 1)
     return found
+
+
+def is_tested_for(value: Value, *classes: str) -> bool:
+    """Whether an `isinstance` for one of these external classes was left undecided."""
+    tests = value.tests or () if isinstance(value, Object) else ()
+    return any(
+        type(key) is tuple and key[0] == "isinstance" and getattr(key[1], "name", "") in classes
+        for key in tests
+    )
 
 
 def constant(value: Value | None, default: Any = None) -> Any:

@@ -119,7 +119,7 @@ def may_tell_apart(event: Event, wraps: list[Wrapped]) -> bool:
     tests = [atom.origin for atom in event.guard.atoms - own if atom.kind is not Kind.UNLIKELY]
     around_wraps = {node for wrap in wraps for node in _enclosing(wrap)}
     for outer in _enclosing(event):
-        if isinstance(outer, ast.If | ast.IfExp) and outer not in around_wraps:
+        if isinstance(outer, (ast.If, ast.IfExp)) and outer not in around_wraps:
             if _unwraps_in_one_arm(outer):
                 return True
             tests.append(outer.test)
@@ -132,5 +132,7 @@ def _enclosing(event: Event) -> list[ast.AST]:
 
 def _unwraps_in_one_arm(branch: ast.If | ast.IfExp) -> bool:
     arms = [arm if isinstance(arm, list) else [arm] for arm in (branch.body, branch.orelse)]
+    if not all(arms):
+        return False
     names = [{getattr(node, "attr", "") for part in arm for node in ast.walk(part)} for arm in arms]
-    return all(arms) and ("module" in names[0]) != ("module" in names[1])
+    return ("module" in names[0]) != ("module" in names[1])

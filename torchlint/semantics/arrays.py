@@ -5,10 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from torchlint.interp import conditions
-from torchlint.model.guards import TRUE, Guard
 from torchlint.model.placement import ArrayTaken
 from torchlint.model.tensors import Tensor
-from torchlint.model.values import NO, Call, External, Object, Value, roles
+from torchlint.model.values import NO, Call, Object, Value, roles
 from torchlint.semantics import placement
 from torchlint.semantics.registry import function, method
 
@@ -35,17 +34,7 @@ def _numpy(s: Torch, tensor: Tensor, call: Call) -> Value:
 def _array(s: Torch, call: Call) -> None:
     start = s.m.path
     for guard, tensor in roles(call.get(0), Tensor):
-        s.m.path = start & guard & _passed_tensor_tests(tensor.value)
+        s.m.path = start & guard & tensor.passed_type_tests
         if tensor.certain and s.m.path:
             _take(s, tensor, call)
     s.m.path = start
-
-
-def _passed_tensor_tests(value: Object) -> Guard:
-    """Use under `isinstance(x, Tensor)` makes `x` a tensor, but not in the other branch."""
-    passed = TRUE
-    for key, holds in (value.tests or {}).items():
-        match key:
-            case ("isinstance", External(name="torch.Tensor")) | "is_tensor":
-                passed &= holds
-    return passed

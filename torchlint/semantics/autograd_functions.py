@@ -58,9 +58,14 @@ def _call_instance(s: Torch, context: FunctionContext, call: Call) -> Value | No
     return _run(s, context, call, as_instance=True)
 
 
-@method(FunctionContext, "save_for_backward", "mark_non_differentiable", "mark_dirty")
+@method(FunctionContext, "mark_dirty")
+def _mark_dirty(s: Torch, context: FunctionContext, call: Call) -> Value:
+    return NONE  # handled, so that its arguments do not escape
+
+
+@method(FunctionContext, "save_for_backward", "mark_non_differentiable")
 def _note(s: Torch, context: FunctionContext, call: Call) -> Value:
-    field = {"save_for_backward": "saved", "mark_dirty": "dirty"}.get(call.name, "non_differentiable")
+    field = "saved" if call.name == "save_for_backward" else "non_differentiable"
     given = [*call.args, *(item for _, item in call.spread[1].items)] if call.spread else call.args
     noted = [s.m.merge([(s.m.path, value), (~s.m.path, NONE)]) for value in given]
     setattr(context, field, [*getattr(context, field), *noted])
@@ -72,7 +77,7 @@ def _run(s: Torch, context: FunctionContext, call: Call, as_instance: bool) -> V
     forward, setup = cls.lookup("forward"), cls.lookup("setup_context")
     if not isinstance(forward, Function):
         return None
-    context.saved, context.non_differentiable, context.dirty = [], [], []
+    context.saved, context.non_differentiable = [], []
 
     def invoke(function: Function, args: list[Value], outer: Call) -> Value:
         given: list[Value] = [cls, *args] if function.binding == "classmethod" else args
@@ -112,7 +117,7 @@ def _outputs(s: Torch, context: FunctionContext, whole: Tensor, operation: Opera
         made = m.sequence(value.node, "tuple", [], value.exact)
         made.items = [(g, _outputs(s, context, whole, operation, item)) for g, item in value.items]
         return made
-    if isinstance(value, Const | Sequence):
+    if isinstance(value, (Const, Sequence)):
         return value
     output = autograd.new_tensor(operation.site)
     output.origin, output.certain, output.permuted = operation, False, True

@@ -92,7 +92,7 @@ def _any_key(s: Torch, holder: StateDict | Checkpoint, node: ast.AST) -> Object:
 
 
 def _keys_of(s: Torch, value: Value) -> StateDict | Checkpoint | None:
-    if isinstance(value.role, StateDict | Checkpoint):
+    if isinstance(value.role, (StateDict, Checkpoint)):
         return value.role
     # Iterating over a state dict gives its own key, and one that stands for keys that we have not seen.
     if not isinstance(value, Mapping) or len(value.entries) > 2:
@@ -253,7 +253,7 @@ def _load_state_dict(s: Torch, owner: Role | Object, call: Call) -> Value:
     value = _value_of(owner)
     copies = constant(call.get(2, "assign") or NO, True) is False and not call.open_keywords
     # Anything else with this method, a scheduler or a moving average, may keep the tensors as they are.
-    known = isinstance(owner, Module | Optimizer) or (
+    known = isinstance(owner, (Module, Optimizer)) or (
         value.role is None and inference.named_like_model(value.hint)
     )
     for _, part in contents(state or NONE):

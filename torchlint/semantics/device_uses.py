@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from torchlint.model.late_moves import DeviceUsed
 from torchlint.model.modules import Module
 from torchlint.model.tensors import Tensor
-from torchlint.model.values import Call, Object, Value, roles
+from torchlint.model.values import Call, Object, Value, roles, roles_among
 from torchlint.semantics.registry import UNSEEN, observer, observer_of
 
 if TYPE_CHECKING:
@@ -41,10 +41,9 @@ def _parameter_device(s: Torch, tensor: Tensor, name: str, node: ast.AST) -> Non
 
 def _given_to_unseen_code(s: Torch, call: Call, receiver: Value | None, result: Object) -> None:
     """Even a callee that changes nothing may run the model, as one that summarises it does."""
-    if call.name.rpartition(".")[2] not in _ONLY_PRINTING:
-        for value in call.values():
-            for _, module in roles(value, Module):
-                s.m.emit(DeviceUsed(module), call.site)
+    for module in roles_among(call, Module):
+        if call.name.rpartition(".")[2] not in _ONLY_PRINTING:
+            s.m.emit(DeviceUsed(module), call.site)
 
 
 UNSEEN.insert(0, _given_to_unseen_code)

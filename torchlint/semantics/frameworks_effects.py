@@ -112,7 +112,7 @@ def _prepares(s: Torch, call: Call, receiver: Object | None, detail: str) -> Val
 @_effect
 def _moves(s: Torch, call: Call, receiver: Object | None, detail: str) -> Value | None:
     given = call.get(0, "obj")
-    if receiver is None or given is None or not isinstance(given.role, Module | Tensor):
+    if receiver is None or given is None or not isinstance(given.role, (Module, Tensor)):
         return None
     device = attributes.part(receiver, "device", call.node)
     return calls.call_method(s.m, given, "to", call.with_args([device], {}))

@@ -66,7 +66,7 @@ def _enter(s: Torch, manager: Value, node: ast.AST) -> Callable[[], None] | None
 
 
 def _switched_off_by(s: Torch, manager: Object, node: ast.AST) -> Guard:
-    if isinstance(manager, Function | Class):
+    if isinstance(manager, (Function, Class)):
         source = manager.scope.unit.source
         return (
             TRUE if source and _SWITCHES_OFF.search(inspection.text_of(manager.definition, source)) else FALSE

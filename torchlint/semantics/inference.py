@@ -26,6 +26,7 @@ from torchlint.model.values import (
     Value,
     constant,
     contents,
+    is_tested_for,
     roles,
 )
 from torchlint.semantics import autograd, module_tree, optimizers
@@ -55,6 +56,7 @@ _WITHOUT_ARGUMENTS = frozenset(
     {"log", "exp", "abs", "neg", "sqrt", "sigmoid", "tanh", "relu", "sign", "detach", "dim", "numel", "long"}
 )
 _ALSO_ON_MODULES = frozenset({"to", "cuda", "cpu", "float", "half", "double", "type"})
+_NEEDING_A_SHAPE = frozenset({"view", "reshape", "expand", "repeat", "permute", "transpose"})
 _TAKING_AN_AXIS = frozenset({"softmax", "log_softmax", "argmax", "argmin", "unsqueeze", "mean", "sum"})
 _OPTIMIZER_NAME = re.compile(
     r"(^|_)(opt|optim|optimi[sz]er)s?([A-Z0-9]\w*|_\w+)?$|optimi[sz]er", re.IGNORECASE
@@ -80,7 +82,7 @@ def is_unsettled(value: Value) -> bool:
 
 
 def lists_parameters(call: Call) -> bool:
-    lists = (value for value in call.values() if isinstance(value, Sequence | Choice))
+    lists = (value for value in call.values() if isinstance(value, (Sequence, Choice)))
     return any(getattr(item.role, "stands_for", None) for value in lists for _, item in contents(value))
 
 
@@ -135,9 +137,11 @@ def _is_tensor_operation(name: str, call: Call) -> bool:
 
 
 def _refuses(name: str, call: Call) -> bool:
-    """Whether a tensor's method could not take this, as in `logger.log(x)` and `ctc.softmax(hidden)`."""
+    """Whether a tensor's method could not take this, as in `logger.log(x)` and `graph.view()`."""
     if name in _TAKING_AN_AXIS:
         return bool(roles(call.get(0), Tensor))
+    if name in _NEEDING_A_SHAPE:
+        return not call.values()
     return name in _WITHOUT_ARGUMENTS and bool(call.args)
 
 
@@ -182,9 +186,8 @@ def is_instance(value: Value, class_name: str) -> bool | None:
     role = value.role
     if isinstance(role, Tensor) and role.certain:
         # Use on one side of an earlier test made it certain, which does not settle that test.
-        for key in role.value.tests or ():
-            if type(key) is tuple and key[0] == "isinstance" and getattr(key[1], "name", "") == class_name:
-                return None
+        if is_tested_for(role.value, class_name):
+            return None
         if class_name in ("torch.Tensor", "torch.autograd.Variable"):
             return True
         if class_name == "torch.nn.Parameter":
@@ -198,6 +201,6 @@ def is_instance(value: Value, class_name: str) -> bool | None:
             return True
         settled = role.built is not None and (bool(role.layer) or not role.opaque)
         return False if class_name.startswith("builtins.") or (settled and not name.startswith("_")) else None
-    if isinstance(value, Const | Sequence | Mapping) and class_name.startswith(("torch.", "numpy.")):
+    if isinstance(value, (Const, Sequence, Mapping)) and class_name.startswith(("torch.", "numpy.")):
         return False
     return None

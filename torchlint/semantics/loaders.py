@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from torchlint.interp import inspection
@@ -89,7 +90,7 @@ def _one_gives(s: Torch, value: Object, is_data: bool, depth: int) -> Place:
         return _least_sure(
             _gives(s, part, False, depth) for part in (value.function, *value.args, *value.keywords.values())
         )
-    if isinstance(value, Function | Class):
+    if isinstance(value, (Function, Class)):
         return _code_gives(s, value, depth)
     if value.cls is not None:
         held = [_gives(s, entry[1], False, depth) for entry in (value.attributes or {}).values()]
@@ -140,9 +141,14 @@ def _named_like_loader(
         Loader(None).attach(parameter)
 
 
+@lru_cache(maxsize=1024)
+def _names_a_builder(name: str) -> bool:
+    return name.rpartition(".")[2].islower() and _LOADER_NAME.search(name) is not None
+
+
 @unseen
 def _built_like_loader(s: Torch, call: Call, receiver: Value | None, result: Object) -> None:
-    if call.name.rpartition(".")[2].islower() and _LOADER_NAME.search(call.name) and result.role is None:
+    if result.role is None and _names_a_builder(call.name):
         Loader(None).attach(result)
 
 

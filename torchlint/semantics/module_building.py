@@ -83,13 +83,13 @@ def _plain_containers(s: Torch, instance: Object) -> list[PlainContainer]:
         if not isinstance(name, str) or type(entry[1]) is Const:
             continue
         for guard, value in s.m.options(s.m.read(entry) or NONE):
-            if isinstance(value, Sequence | Mapping) and value.role is None:
+            if isinstance(value, (Sequence, Mapping)) and value.role is None:
                 found.append(_snapshot(name, value, guard))
     return found
 
 
 def _snapshot(name: str, container: Sequence | Mapping, guard: Guard) -> PlainContainer:
-    nested = any(isinstance(item, Sequence | Mapping) for _, item in contents(container, guard, 1))
+    nested = any(isinstance(item, (Sequence, Mapping)) for _, item in contents(container, guard, 1))
     keys = list(getattr(container, "entries", ()))
     return PlainContainer(name, container, list(contents(container, guard)), nested, keys)
 
@@ -99,7 +99,7 @@ def _set_container(s: Torch, module: Module, name: str, value: Value, node: ast.
     if (
         module.constructed
         and s.forward is None
-        and isinstance(value, Sequence | Mapping)
+        and isinstance(value, (Sequence, Mapping))
         and value.role is None
     ):
         s.m.emit(ContainerSet(module, _snapshot(name, value, s.m.path)), node)

@@ -55,7 +55,7 @@ def latent_module(s: Torch, value: Object) -> Module:
 
 def _wraps(call: Call) -> bool:
     return any(
-        isinstance(item.role or getattr(item, "latent", None), Module | Checkpoint)
+        isinstance(item.role or getattr(item, "latent", None), (Module, Checkpoint))
         for value in call.values()
         for _, item in contents(value)
     )

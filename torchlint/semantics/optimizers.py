@@ -168,7 +168,7 @@ def _optimizer(s: Torch, call: Call) -> Value | None:
 def maybe_built(s: Torch, call: Call, result: Object) -> bool:
     """An unseen callable that is given parameters may be an optimizer's class. True if it surely is."""
     for argument in call.values():
-        if isinstance(argument, Sequence | Choice) and any(
+        if isinstance(argument, (Sequence, Choice)) and any(
             isinstance(item.role, Tensor) and item.role.is_parameter for _, item in contents(argument)
         ):
             optimizer = result.latent = build(s, call, result, argument, "")
@@ -224,7 +224,7 @@ def _standard_method(s: Torch, function: Function, call: Call, run: Callable[[],
 
 def step(s: Torch, optimizer: Optimizer, call: Call) -> Value:
     closure = call.get(0, "closure")
-    if closure is not None and not isinstance(closure, Const | Function | Bound):
+    if closure is not None and not isinstance(closure, (Const, Function, Bound)):
         _escaped(s, optimizer, call)  # a closure that we cannot see, or a wrapper's own argument
         closure = None
     result = (

@@ -23,7 +23,7 @@ def _index(counter: Counter) -> Object:
 def _start(
     s: Torch, call: Call, target: Value | None, first: list[Value], rest: Value | None
 ) -> Value | None:
-    if not isinstance(target, Function | Bound):
+    if not isinstance(target, (Function, Bound)):
         return None
     m, start = s.m, s.m.path
     started = Call(call.site, first, {})

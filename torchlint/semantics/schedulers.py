@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from torchlint.interp import escapes
 from torchlint.model.optimizers import Optimizer, Scheduler, SchedulerStepped
-from torchlint.model.values import NONE, Call, Class, Function, Object, Value, roles
+from torchlint.model.values import NONE, Call, Class, Function, Object, Value, roles, roles_among
 from torchlint.semantics import inference, optimizers
 from torchlint.semantics.registry import constructor, function, interceptor, method, unseen
 
@@ -59,7 +59,7 @@ def _own_method(s: Torch, function: Function, call: Call, run: Callable[[], Valu
 
 @unseen
 def _from_another_library(s: Torch, call: Call, receiver: Value | None, result: Object) -> bool | None:
-    if not any(roles(argument, Optimizer) for argument in call.values()):
+    if not roles_among(call, Optimizer):
         return None
     callee = call.callee
     name = getattr(callee, "hint", "") or call.name.rpartition(".")[2]

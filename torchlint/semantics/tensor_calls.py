@@ -34,6 +34,7 @@ _KEYWORD_SLOTS = {
     "input": "self", "other": "other", "mat2": "other", "exponent": "other", "grid": "other",
     "src": "other", "index": "index", "mask": "mask",
 }  # fmt: skip
+_JOINING = frozenset({"cat", "concat", "concatenate", "stack", "hstack", "vstack"})
 _UNROLLED_VIEWS = 8
 
 
@@ -119,7 +120,10 @@ def run(
         return autograd.write(s, out, OperationSpec(name), slots, site, "out", call)
     if name == "where" and not as_function and len(args) > 1:
         args = [args[1], args[0], *args[2:]]
-    value = autograd.apply(s, spec, _slots(spec, args, call), site, call, promote=promote)
+    is_list = as_function and name in _JOINING  # so its argument is not shown to be a tensor
+    value = autograd.apply(s, spec, _slots(spec, args, call), site, call, promote=promote and not is_list)
+    if is_list and type(value.role) is Tensor:
+        value.role.certain = True
     return _shaped(s, name, spec, args, call, value)
 
 
@@ -237,12 +241,12 @@ def _is_tensor(s: Torch, call: Call) -> Value | None:
         return None
     if (known := s.is_instance(call.args[0], "torch.Tensor")) is not None:
         return operators.folded(known, [])
-    unsure = [(guard, tensor) for guard, tensor in roles(call.args[0], Tensor) if not tensor.certain]
-    if not unsure or len(unsure) != len(s.m.options(call.args[0])):
-        return None
     holds = FALSE
-    for guard, tensor in unsure:
-        holds |= guard & conditions.test(s.m, tensor.value, "is_tensor", call.node)
+    for guard, option in s.m.options(call.args[0]):
+        role = option.role
+        if not isinstance(option, Object) or (role and (type(role) is not Tensor or role.certain)):
+            return None
+        holds |= guard & conditions.test(s.m, option, "is_tensor", call.node)
     return conditions.as_value(s.m, holds, call.node)
 
 

@@ -34,7 +34,7 @@ class Version(str):
     __hash__ = str.__hash__
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, str | tuple) and _release(self) == _release(other)
+        return isinstance(other, (str, tuple)) and _release(self) == _release(other)
 
     def __lt__(self, other: object) -> bool:
         return _release(self) < _release(other)

@@ -46,7 +46,7 @@ def shape_result(s: Torch, call: Call, receiver: Value | None, result: Object) -
     module = None
     if isinstance(receiver, Object) and not isinstance(receiver, Function):
         role = receiver.role or receiver.latent
-        if isinstance(role, Module | Optimizer):
+        if isinstance(role, (Module, Optimizer)):
             s.m.emit(Escaped(role, call, own_method=True), call.site)
         if isinstance(role, Module):
             module_state.note_unseen_method(s, role, call.name)

@@ -12,6 +12,7 @@ from torchlint.model.tensors import Tensor
 from torchlint.model.values import NO, Call, Object, Value, constant
 from torchlint.model.wrappers import AttributeMissed, BareUnwrapped, is_bare
 from torchlint.semantics.registry import function, getter, method, protocol, setter
+from torchlint.syntax.calls import last_name
 
 if TYPE_CHECKING:
     from torchlint.semantics.library import Torch
@@ -81,6 +82,8 @@ def _unwrap(s: Torch, role: Module | Tensor, name: str, node: ast.AST) -> Value 
     # What the script wraps on other paths is taken to come bare.
     if not is_bare(module) and not any(link.parent.inner is module for link in module.parents):
         return None
+    if isinstance(node, ast.Call) and last_name(node.func) == "getattr" and len(node.args) == 3:
+        return None  # it has a default
     s.m.emit(BareUnwrapped(module), node)
     return module.value
 

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar, cast
 
 from torchlint.syntax.index import NodeIndex
 from torchlint.syntax.names import Names
+from torchlint.syntax.scopes import FUNCTIONS
 
 NodeT = TypeVar("NodeT", bound=ast.AST)
 
@@ -118,6 +119,10 @@ class Source:
     def enclosing_function(self, node: ast.AST) -> ast.FunctionDef | None:
         """The innermost plain `def` around the node."""
         return next((outer for outer in self.ancestors(node) if isinstance(outer, ast.FunctionDef)), None)
+
+    def body_around(self, node: ast.AST) -> ast.AST:
+        """The innermost function of any kind around the node, or else the module."""
+        return next((outer for outer in self.ancestors(node) if isinstance(outer, FUNCTIONS)), self.tree)
 
     def statement(self, node: ast.AST) -> ast.stmt:
         """The innermost statement that holds the node, which may be the node itself."""
