@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
+from torchlint.engine.affinity import on_this_core
 from torchlint.engine.garbage import lazy_gc, sweep
 
 T = TypeVar("T")
@@ -29,26 +30,36 @@ def with_deep_stack(work: Callable[[], T]) -> T:
     errors: list[BaseException] = []
     done = threading.Event()
 
-    def run() -> None:
+    def run(unpin: Callable[[], None]) -> None:
         _local.is_deep = True
         try:
+            unpin()
             with _turn, _raised_recursion_limit(), lazy_gc():
                 results.append(_in_roomy_frame(work))
         except BaseException as error:
             errors.append(error)
         done.set()
 
-    previous = threading.stack_size(_STACK_BYTES)
-    try:
-        threading.Thread(target=run, daemon=True).start()
-    except RuntimeError:  # a limit on threads or address space; only very deep files need the stack
+    with on_this_core() as unpin:
+        has_started = _start_deep(threading.Thread(target=run, args=(unpin,), daemon=True))
+        if has_started:
+            done.wait()
+    if not has_started:
         return _then_sweep(work)
-    finally:
-        threading.stack_size(previous)
-    done.wait()
     if errors:
         raise errors[0]
     return results[0]
+
+
+def _start_deep(thread: threading.Thread) -> bool:
+    previous = threading.stack_size(_STACK_BYTES)
+    try:
+        thread.start()
+    except RuntimeError:  # a limit on threads or address space; only very deep files need the stack
+        return False
+    finally:
+        threading.stack_size(previous)
+    return True
 
 
 def _then_sweep(work: Callable[[], T]) -> T:
