@@ -2,8 +2,9 @@
 
 Every tool gets a copy of the same files: the corpus's `.py` files that both Python and libcst parse.
 The checkout is installed as a user would install it, in an environment that holds nothing else.
-Times are CPU seconds of one cold process, start-up included, unless a row says otherwise. Each is
-the best of several rounds, and a round runs every command once. Needs a Unix.
+Times are CPU seconds of one cold process, start-up included, unless a row says otherwise. A round
+runs every command once. The result compares the best times of all rounds, and the last column shows
+the median and the range of the single rounds' results, and so the machine's noise. Needs a Unix.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ import os
 import platform
 import re
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -222,18 +224,21 @@ def _table_lines(corpus: Path, rows: Sequence[Row], rounds: int, work: Path, pyt
             for name, job in jobs.items():
                 costs[name].append(_measure(job))
                 print(f"{corpus.name}: {name}: {costs[name][-1].cpu:.2f} s", file=sys.stderr)
-    lines = []
-    for row in rows:
-        figure = min(getattr(cost, row.field) for cost in costs[row.measured])
-        seconds = ""
-        if row.against:
-            divisor = min(getattr(cost, row.field) for cost in costs[row.against])
-            figure, seconds = figure / divisor, f"{figure:.2f} / {divisor:.2f}"
-        holds = "yes" if RELATIONS[row.relation](figure, row.target) else "**no**"
-        where = f"{corpus.name} ({len(sizes):,} files, {sum(sizes):,} lines)"
-        cells = (where, row.title, seconds, f"{figure:.2f}", f"{row.relation} {row.target:g}", holds)
-        lines.append(f"| {' | '.join(cells)} |")
-    return lines
+    where = f"{corpus.name} ({len(sizes):,} files, {sum(sizes):,} lines)"
+    return [f"| {where} | {' | '.join(_cells(row, costs))} |" for row in rows]
+
+
+def _cells(row: Row, costs: dict[str, list[Cost]]) -> tuple[str, ...]:
+    measured = [getattr(cost, row.field) for cost in costs[row.measured]]
+    if row.against:
+        against = [getattr(cost, row.field) for cost in costs[row.against]]
+        figure, seconds = min(measured) / min(against), f"{min(measured):.2f} / {min(against):.2f}"
+        rounds = [ours / theirs for ours, theirs in zip(measured, against, strict=True)]
+    else:  # a peak, where the worst round counts
+        figure, seconds, rounds = max(measured), "", measured
+    holds = "yes" if RELATIONS[row.relation](figure, row.target) else "**no**"
+    spread = f"{statistics.median(rounds):.2f} ({min(rounds):.2f} to {max(rounds):.2f})"
+    return row.title, seconds, f"{figure:.2f}", f"{row.relation} {row.target:g}", holds, spread
 
 
 def main() -> None:
@@ -256,7 +261,7 @@ def main() -> None:
         end="",
     )
     print(f"{os.cpu_count()} {platform.machine()} cores; best of {options.rounds}.\n")
-    print("| Corpus | Measure | Seconds | Result | Target | Holds |\n|---|---|---|---|---|---|")
+    print("| Corpus | Measure | Seconds | Result | Target | Holds | Rounds |\n|---|---|---|---|---|---|---|")
     for name, chosen in plan:
         if chosen:
             lines = _table_lines(resolve(name, options.work), chosen, options.rounds, options.work, python)

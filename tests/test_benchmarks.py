@@ -61,6 +61,18 @@ def test_speed_prints_the_chosen_rows(tmp_path):
     assert len(rows) == 3 and all(float(row[3]) > 0 for row in rows), result.stderr
 
 
+def test_speed_compares_best_times_and_shows_the_rounds(module):
+    speed = module("speed")
+    costs = {
+        "plugin": [speed.Cost(cpu, 0, 0) for cpu in (3, 4, 2.7)],
+        "flake8": [speed.Cost(cpu, 0, 0) for cpu in (2, 2.5, 1.5)],
+        "torchlint": [speed.Cost(0, 0, megabytes) for megabytes in (390, 410, 380)],
+    }
+    cells = speed._cells(speed.ROWS["plugin"], costs)
+    assert cells[1:] == ("2.70 / 1.50", "1.80", "<= 1.7", "**no**", "1.60 (1.50 to 1.80)")
+    assert speed._cells(speed.ROWS["memory"], costs)[2:5] == ("410.00", "< 400", "**no**")
+
+
 def test_speed_does_not_time_a_crash(module, tmp_path):
     speed = module("speed")
     with pytest.raises(SystemExit, match="ZeroDivisionError"):
