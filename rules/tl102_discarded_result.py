@@ -30,7 +30,9 @@ def check(trace: Trace) -> Iterator[Finding]:
         known = values and all(map(trace.shared(TensorUses).is_tensor, values))
         if not known and not _is_tested_for_tensor(trace, statement, subject):
             continue
-        if is_attempt(site) or _is_displayed(trace, statement) or not _matters(trace, subject):
+        if is_attempt(site) or _is_probe(trace, statement) or _is_displayed(trace, statement):
+            continue
+        if not _matters(trace, subject):
             continue
         name = calls.last_name(call.func)
         cure = f"assign the result or use `{name}_`" if name in WITH_IN_PLACE_TWIN else "assign the result"
@@ -79,6 +81,14 @@ def _is_tested_for_tensor(trace: Trace, statement: ast.Expr, subject: ast.expr) 
             names = [trace.source.qualified_name(node) for node in (test, *kinds)]
             is_instance = calls.last_name(test) == "isinstance" and names[1:] == ["torch.Tensor"]
             return (is_instance or names == ["torch.is_tensor"]) and ast.dump(tested) == ast.dump(subject)
+    return False
+
+
+def _is_probe(trace: Trace, statement: ast.Expr) -> bool:
+    """Whether its function answers yes or no by whether the call raises."""
+    match trace.source.parent(statement):
+        case ast.Try(body, [ast.ExceptHandler(body=[ast.Return(ast.Constant(bool()))]), *_]):
+            return statement in body and isinstance(body[-1], ast.Return) and body[-2] is statement
     return False
 
 

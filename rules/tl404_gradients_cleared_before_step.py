@@ -1,4 +1,5 @@
 import ast
+import re
 from collections.abc import Iterator
 from itertools import pairwise, takewhile
 
@@ -32,6 +33,7 @@ from torchlint.api import (
 
 Verdict = tuple[GradientsCleared, Backward, str]
 _ADVICE = "clear them after the step"
+_HOOKS = re.compile(r"backward_hook|^(en|dis)able_hooks$")
 
 
 @rule("TL404", "gradients-cleared-before-step", "error")
@@ -248,8 +250,15 @@ def _sum_broken(updates: Updates, step: Stepped) -> Iterator[Verdict]:
                 isinstance(event, GradientsCleared)
                 and _clears(updates, event, step)
                 and updates.trace.always(event, second)
+                and not _may_feed_hooks(updates.trace, first)
             ):
                 yield event, first, f"drops the gradients of a backward pass that no step has used; {_ADVICE}"
+
+
+def _may_feed_hooks(trace: Trace, backward: Backward) -> bool:
+    """Whether the pass may be run for what hooks take during it, such as the norms of ghost clipping."""
+    sources = {trace.source, backward.site.source}
+    return any(_HOOKS.search(name) for source in sources for name in source.identifiers)
 
 
 def _reaches_an_input(updates: Updates, backward: Backward, step: Stepped) -> bool:
@@ -282,8 +291,8 @@ def _never_stepped(updates: Updates) -> Iterator[Finding]:
         )
         if backward is None or not optimizer.kind or any(map(_may_use, updates.timeline(clear.run))):
             continue
-        if "backward_hook" in trace.source.text:
-            continue  # hooks take what they need during the pass
+        if _may_feed_hooks(trace, backward):
+            continue
         if updates.meet(backward, optimizer) is not False:
             message = f"`{clear.site.code}` drops gradients that nothing uses; call `{optimizer.name}.step()`"
             related = [Related(backward.site, "the gradients are computed here")]
