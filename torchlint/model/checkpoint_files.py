@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from torchlint.model.checkpoints import Checkpoint, CheckpointUsed, Loaded, Part, Saved, StateEdited
 from torchlint.model.events import Event, Stored
-from torchlint.model.values import Choice, Const, Counter, External, Object, Value
+from torchlint.model.values import Const, Counter, External, Object, Value
 
 if TYPE_CHECKING:
     from torchlint.model.trace import Trace
@@ -76,7 +76,7 @@ def _name(file: Value, depth: int = 5) -> Hashable:
     """Equal for two spellings of one file, and for files that differ only in a loop's index."""
     if isinstance(file, Const):
         return file.value.removeprefix("./") if isinstance(file.value, str) else (file.value,)
-    if isinstance(file, Choice) or not isinstance(file, Object) or not depth:
+    if not isinstance(file, Object) or not depth:
         return file
     if isinstance(file, Counter) or _COUNT.search(file.hint):
         return Counter

@@ -110,9 +110,7 @@ class Cuts:
         if not operand.history:
             if tensor in self._dropped and tensor not in self._flags and _is_computed(tensor.origin):
                 return Reach(FALSE, (Cut(self._dropped[tensor], "detach_"),))
-            return (
-                _CONSTANT if tensor.is_data and not operand.needs_grad else self._unknown(tensor.value, depth)
-            )
+            return _CONSTANT if tensor.is_data and not operand.needs_grad else self._unknown(tensor.value)
         reach = _CONSTANT
         for operation in operand.history:
             reach = reach.joined(self._operation(operation, depth + 1))
@@ -124,7 +122,7 @@ class Cuts:
         forced = self._flags.get(tensor, tensor.site)
         return Reach(reach.live, tuple(cut._replace(forced=forced) for cut in reach.cuts))
 
-    def _unknown(self, value: Value, depth: int) -> Reach:
+    def _unknown(self, value: Value) -> Reach:
         if not isinstance(value, Object) or value.builtin:
             return _CONSTANT if isinstance(value, (Const, Object)) else _LIVE
         holder = value
@@ -178,7 +176,7 @@ class Cuts:
         for value in given if reach.live is not TRUE else ():
             for _, item in contents(value):
                 if item.role is None and item not in labels:
-                    reach = reach.joined(self._unknown(item, depth))
+                    reach = reach.joined(self._unknown(item))
         return reach
 
 

@@ -83,9 +83,9 @@ def _examine(
         if step.optimizer is optimizer and trace.possible(step, build, leaves)
     ]
     steps_before = [step for step in steps if step.precedes(move)]
-    if steps_before and not any(move.precedes(step) for step in steps):
-        return  # training is over
     if not any(move.precedes(step) for step in steps):
+        if steps_before:
+            return  # training is over
         successors = [later for later in trace.after(move, OptimizerBuilt) if module in later.modules]
         if any(trace.possible(later, leaves) for later in successors):
             return  # a new optimizer takes over

@@ -209,7 +209,7 @@ def _condition(
     for outer in source.ancestors(flagged):
         if outer in around or outer is covered:
             break
-        if isinstance(outer, ast.If) and not _both_branches_flag(source, outer):
+        if isinstance(outer, ast.If) and not _both_branches_flag(outer):
             tests.insert(0, (outer.test, inner in outer.body))
         inner = outer
     if not tests:
@@ -235,7 +235,7 @@ def _condition(
     return f"with ${{torch.set_grad_enabled}}(${{torch.is_grad_enabled}}() and {off})", parts
 
 
-def _both_branches_flag(source: Source, fork: ast.If) -> bool:
+def _both_branches_flag(fork: ast.If) -> bool:
     def flags(block: list[ast.stmt]) -> bool:
         keywords = (
             node for statement in block for node in ast.walk(statement) if isinstance(node, ast.keyword)

@@ -166,7 +166,7 @@ def _use(trace: Trace, build: OptimizerBuilt, change: Event) -> Event | None:
     handed = [e for e in trace.after(build, Escaped) if e.role is optimizer and e.call is not None]
     for use in (*steps, *handed):
         if change.precedes(use) and trace.proves(build, change, use):
-            repairs = [e for e in handed if change.precedes(e) and e.precedes(use) and e is not use]
+            repairs = [e for e in handed if change.precedes(e) and e.precedes(use)]
             return None if repairs else use
     rebuilt = any(getattr(e.result, "hint", "") == optimizer.name for e in trace.after(change, UnseenCall))
     untrained = not (steps or handed or rebuilt or trace.after(change, Stepped))
@@ -241,7 +241,7 @@ def _is_one_of(value: Value, members: list[Role]) -> bool:
     return any((role.unwrapped() if isinstance(role, Module) else role) in members for role in roles)
 
 
-def _stands_alone(new: Role | None, held: Weights) -> bool:
+def _stands_alone(new: Role, held: Weights) -> bool:
     """Whether it has parameters of its own, and surely none of the old ones."""
     if isinstance(new, Tensor):
         return new.is_leaf and new.site is not None and not held.has(new)
