@@ -12,6 +12,7 @@ from torchlint.model.sites import Site
 from torchlint.model.strays import Stray, outermost
 from torchlint.model.tensors import Tensor
 from torchlint.model.trace import Trace
+from torchlint.model.values import presumed_role
 
 
 def is_reference(node: ast.AST) -> bool:
@@ -115,7 +116,7 @@ def _to_module(trace: Trace, node: ast.expr, site: Site, module: Module | None) 
     callee = site.node.func if isinstance(site.node, ast.Call) else None
     if module is None or callee is None or not is_reference(callee):
         return None
-    called = [value.role or getattr(value, "latent", None) for value in trace.values(callee)]
+    called = [presumed_role(value) for value in trace.values(callee)]
     if called and module not in called:
         return None
     parts = {"x": node, "module": callee}

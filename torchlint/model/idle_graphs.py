@@ -8,7 +8,7 @@ from torchlint.model.events import Loop, UnseenCall
 from torchlint.model.modules import ModuleCalled
 from torchlint.model.optimizers import OptimizerBuilt
 from torchlint.model.sites import Site
-from torchlint.model.tensors import Backward, GradFlagSet, Operation, VolatileFlag
+from torchlint.model.tensors import GradFlagSet, Operation, VolatileFlag
 from torchlint.model.trace import Trace
 from torchlint.syntax import calls
 
@@ -73,7 +73,7 @@ def is_named_evaluation(trace: Trace, call: ModuleCalled, loop: Loop) -> bool:
     uses = trace.shared(module_use.Uses)
     if call in uses.graph_handed_over or not isinstance(loop.site.node, ast.For):
         return False
-    following = next((event for event in trace.after(call, Backward) if not event.assumed), None)
+    following = uses.next_backward(call)
     if following is not None and following.iteration in call.iterations:
         return False  # a loop within a training step, such as one in `predict_poses`
     optimized = [module for built in trace.before(call, OptimizerBuilt) for module in built.modules]
@@ -126,12 +126,7 @@ def caller_may_disable(trace: Trace, call: ModuleCalled) -> bool:
         return False
     # A function that the file mentions but that we did not reach is called in a way that we do not know.
     source = trace.source
-    mentioned = any(
-        node.id == entry.name and _under_no_grad(Site(source, node)) for node in source.nodes(ast.Name)
-    )
-    mentioned = mentioned or any(
-        node.attr == entry.name and _under_no_grad(Site(source, node)) for node in source.nodes(ast.Attribute)
-    )
+    mentioned = any(_under_no_grad(Site(source, node)) for node in source.named([entry.name]))
     switched_off = re.search(r"^\s*(torch\.)?(autograd\.)?set_grad_enabled\(False", source.text, re.MULTILINE)
     return mentioned or bool(switched_off) or bool(re.match(r"_(?!_)|on_", entry.name)) or _is_unit_test(call)
 

@@ -92,7 +92,7 @@ def _examine(
     loads = [load for load in trace.after(build, StateLoaded) if load.owner.role is optimizer]
     sources: list[Event] = [load for load in loads if load.precedes(move) and not _reloads_itself(load)]
     sources += [build] if optimizer.kind == "Adagrad" else steps_before[:1]
-    touched = any(event.optimizer is optimizer for event in trace.after(build, OptimizerStateTouched))
+    touched = _is_state_touched(trace, build)
     reloads = [load for load in loads if move.precedes(load)]
     carried = touched or (bool(sources) and any(map(_reloads_itself, reloads)))
     # A method that loads the state anew does nothing for another method that trains without calling it.
@@ -119,7 +119,7 @@ def _changed_sides(trace: Trace, build: OptimizerBuilt, module: Module, move: Mo
     loads = [load for load in trace.between(previous, step, StateLoaded) if load.owner.role is optimizer]
     if not loads or not loads[-1].precedes(move) or any(move.precedes(e) and e.precedes(step) for e in moves):
         return []
-    touched = any(event.optimizer is optimizer for event in trace.after(build, OptimizerStateTouched))
+    touched = _is_state_touched(trace, build)
     cures = [event for event in trace.between(previous, step, Escaped) if event.role in (optimizer, module)]
     to_gpu = on_cpu(previous.after) & on_gpu(move.after)
     to_cpu = on_gpu(previous.after) & on_cpu(move.after)
@@ -153,6 +153,10 @@ def _keeps_state(build: OptimizerBuilt) -> bool:
         return True
     momentum = build.call.get(2, "momentum")
     return momentum is not None and constant(momentum) != 0
+
+
+def _is_state_touched(trace: Trace, build: OptimizerBuilt) -> bool:
+    return any(event.optimizer is build.optimizer for event in trace.after(build, OptimizerStateTouched))
 
 
 def _reloads_itself(load: StateLoaded) -> bool:

@@ -105,11 +105,15 @@ class Uses:
                 pending += operand.history
         return {call for call in map(self.call_around, seen) if call is not None}
 
+    def next_backward(self, call: ModuleCalled) -> Backward | None:
+        """The first real backward pass after a call, whether or not it goes through that call."""
+        return next((event for event in self.trace.after(call, Backward) if not event.assumed), None)
+
     def is_apart_from_training(self, call: ModuleCalled) -> bool:
         """No backward pass goes through it, nor could one have done so by a way that we lost."""
         if call in self.differentiated:
             return False
-        following = next((event for event in self.trace.after(call, Backward) if not event.assumed), None)
+        following = self.next_backward(call)
         steps = self.trace.after(call, Stepped)
         if steps and (following is None or steps[0].index < following.index):
             return False

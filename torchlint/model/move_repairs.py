@@ -18,7 +18,7 @@ from torchlint.model.optimizers import Optimizer, Stepped
 from torchlint.model.sites import Site
 from torchlint.model.tensors import Operation
 from torchlint.model.trace import Trace
-from torchlint.model.values import Class, Const, Value, alternatives
+from torchlint.model.values import Class, Const, Value, alternatives, presumed_role
 from torchlint.syntax.source import Source
 
 _Test = tuple[ast.expr | None, bool]
@@ -341,7 +341,7 @@ def _repeated(
             return None
 
     def is_module(value: Value) -> bool:
-        role = value.role or getattr(value, "latent", None)
+        role = presumed_role(value)
         return isinstance(role, Module) and role.unwrapped() is module
 
     name = expression_for(trace, anchor, is_module)

@@ -6,7 +6,7 @@ import ast
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from torchlint.model import edits
+from torchlint.model import edits, idle_graphs
 from torchlint.model.events import Event, Stored, UnseenCall
 from torchlint.model.findings import Fix
 from torchlint.model.guards import TRUE
@@ -70,7 +70,7 @@ def restore_no_grad(trace: Trace, node: ast.AST, events: list[VolatileFlag]) -> 
     wraps = _wraps(trace, statement, flag, events, reach)
     if wraps is None:
         return None
-    safe = reach.all_seen and not reach.feeds_backward and trace.can_run((0, 4, 0))
+    safe = reach.all_seen and not reach.feeds_backward and trace.can_run(idle_graphs.NO_GRAD_SINCE)
     return Fix("Remove the flag and compute under `no_grad`", [drop, *wraps], safe)
 
 

@@ -12,7 +12,7 @@ from torchlint.model.modules import BaseInitialised, Module
 from torchlint.model.sites import Site
 from torchlint.model.tensors import Tensor
 from torchlint.model.unregistered import Holding
-from torchlint.model.values import Class, Mapping, Value
+from torchlint.model.values import Class, Mapping, Value, presumed_role
 from torchlint.syntax import calls
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def use_container(trace: Trace, holding: Holding, family: str) -> Fix | None:
 def _belongs(item: Value, family: str) -> bool:
     if family == "Parameter":
         return isinstance(item.role, Tensor) and item.role.is_parameter
-    return isinstance(item.role or getattr(item, "latent", None), Module)
+    return isinstance(presumed_role(item), Module)
 
 
 def _has_plain_keys(holding: Holding) -> bool:

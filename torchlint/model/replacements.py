@@ -13,11 +13,20 @@ from torchlint.model.events import Escaped, Event, Stored, UnseenCall
 from torchlint.model.guards import FALSE
 from torchlint.model.modules import MemberSet, Module
 from torchlint.model.optimizers import GroupAdded, GroupsEdited, Optimizer, OptimizerBuilt, Stepped
-from torchlint.model.ownership import Weights, has_own_weights, weights_held
+from torchlint.model.ownership import Weights, has_own_weights, weights_held, weights_of
 from torchlint.model.tensors import Backward, GradFlagSet, Tensor
 from torchlint.model.trace import Trace
 from torchlint.model.updates import Updates
-from torchlint.model.values import Object, Role, Sequence, Value, alternatives, constant, contents
+from torchlint.model.values import (
+    Object,
+    Role,
+    Sequence,
+    Value,
+    alternatives,
+    constant,
+    contents,
+    presumed_role,
+)
 
 _HEAD_NAME = re.compile(r"(^|_)(fc|head|classifier|predictor)$")
 
@@ -139,24 +148,18 @@ def _left_out(trace: Trace, build: OptimizerBuilt, change: Event, part: Role) ->
         late = event.index > change.index
         if event is not build and trace.possible(event, change):
             taken = weights_held(event.held, event.optimizer.complete)
-            if taken.has(part, event.index) or (late and (not taken.complete or taken.meets(_only(part)))):
+            if taken.has(part, event.index) or (
+                late and (not taken.complete or taken.meets(weights_of(part)))
+            ):
                 return False
     return not any(
         event.freezes
         and (
-            event.tensor is part or (event.module is not None and _only(event.module).has(part, event.index))
+            event.tensor is part
+            or (event.module is not None and weights_of(event.module).has(part, event.index))
         )
         for event in trace.after(change, GradFlagSet)
     ) and not any(event.freezes and event.module is part for event in trace.before(change, GradFlagSet))
-
-
-def _only(part: Role) -> Weights:
-    weights = Weights()
-    if isinstance(part, Module):
-        weights.add_module(part)
-    elif isinstance(part, Tensor):
-        weights.add(part)
-    return weights
 
 
 def _use(trace: Trace, build: OptimizerBuilt, change: Event) -> Event | None:
@@ -177,7 +180,7 @@ def _variables(trace: Trace, build: OptimizerBuilt, held: Weights) -> Iterator[R
     """A name that stood for what the optimizer holds now stands for something else, which is trained."""
     updates = trace.shared(Updates)
     for change, holder, key, value in _bindings(trace, build):
-        new = value.role or getattr(value, "latent", None)
+        new = presumed_role(value)
         if new is None or (holder is not None and isinstance(holder.role, Module)):
             continue
         if not _stands_alone(new, held):
@@ -193,7 +196,7 @@ def _variables(trace: Trace, build: OptimizerBuilt, held: Weights) -> Iterator[R
         if isinstance(use, Stepped):
             backwards = [event for event in updates.between(change, use) if isinstance(event, Backward)]
             reached = map(updates.weights, backwards)
-            trained = any(weights.has(new) or _only(new).meets(weights) for weights in reached)
+            trained = any(weights.has(new) or weights_of(new).meets(weights) for weights in reached)
             stale = trained and not any(_reaches_on(backwards, change, held))
         elif use is change:
             returned = [item for _, item in contents(change.run.result)] if change.run.result else []
@@ -237,7 +240,7 @@ def _reaches_on(backwards: list[Backward], change: Event, held: Weights) -> Iter
 
 
 def _is_one_of(value: Value, members: list[Role]) -> bool:
-    roles = [option.role or getattr(option, "latent", None) for _, option in alternatives(value)]
+    roles = [presumed_role(option) for _, option in alternatives(value)]
     return any((role.unwrapped() if isinstance(role, Module) else role) in members for role in roles)
 
 
@@ -245,15 +248,13 @@ def _stands_alone(new: Role, held: Weights) -> bool:
     """Whether it has parameters of its own, and surely none of the old ones."""
     if isinstance(new, Tensor):
         return new.is_leaf and new.site is not None and not held.has(new)
-    if not isinstance(new, Module) or held.meets(_only(new)):
+    if not isinstance(new, Module) or held.meets(weights_of(new)):
         return False
     call = new.unwrapped().built or new.unwrapped().value.call
     if call is None or call.name == "copy.deepcopy":
         return call is not None
     given = (option for value in call.values() for _, option in alternatives(value))
-    return not any(
-        isinstance(option.role or getattr(option, "latent", None), (Module, Optimizer)) for option in given
-    )
+    return not any(isinstance(presumed_role(option), (Module, Optimizer)) for option in given)
 
 
 def _assigned(trace: Trace, build: OptimizerBuilt, held: Weights) -> Iterator[Replacement]:

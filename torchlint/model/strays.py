@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import ast
 import re
-from bisect import bisect_left
 from collections import defaultdict
 from dataclasses import dataclass, field
 
 from torchlint.knowledge.layers import WITH_WEIGHTS
 from torchlint.knowledge.mixing import TAKING_CPU_SCALARS
+from torchlint.model import module_use
 from torchlint.model.device_checks import is_attempt, lacks_gpu, tested_device
 from torchlint.model.devices import AS_LOADED, left_on_cpu, on_gpu
 from torchlint.model.dimensions import least_rank
-from torchlint.model.events import Event, Stored
+from torchlint.model.events import Stored
 from torchlint.model.findings import Related
 from torchlint.model.guards import TRUE, Atom, Guard
 from torchlint.model.modules import MemberSet, Module, ModuleCalled, ModuleMoved
@@ -107,7 +107,7 @@ class _Search:
         self.sources: dict[Tensor, MadeOnCpu | BatchDrawn] = {}
         self.sources.update((event.tensor, event) for event in trace.all(MadeOnCpu))
         self.sources.update((event.tensor, event) for event in trace.all(BatchDrawn))
-        self.forwards = [call for call in trace.all(ModuleCalled) if call.outer is None]
+        self.uses = trace.shared(module_use.Uses)
         self.called = {call.module for call in trace.all(ModuleCalled)}
         self.called_classes = {
             call.module.value.cls for call in trace.all(ModuleCalled) if call.run.kind != "method"
@@ -184,13 +184,9 @@ class _Search:
         if tensor.is_data or (isinstance(source, MadeOnCpu) and source.in_forward):
             return None
         for stored in self.held.get(tensor.value, ()):
-            if stored.precedes(meeting) and not self._in_forward(stored):
+            if stored.precedes(meeting) and self.uses.call_around(stored) is None:
                 return stored
         return None
-
-    def _in_forward(self, event: Event) -> bool:
-        position = bisect_left(self.forwards, event.index, key=lambda call: call.index)
-        return position > 0 and event.index < self.forwards[position - 1].end
 
     def _is_used_here(self, meeting: DevicesMet) -> bool:
         """A file that builds a module and calls it has shown where the module runs."""

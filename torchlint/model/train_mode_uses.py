@@ -11,7 +11,7 @@ from torchlint.model.events import UnseenCall
 from torchlint.model.modules import ModeSet, Module, ModuleCalled
 from torchlint.model.optimizers import OptimizerBuilt
 from torchlint.model.sites import Site
-from torchlint.model.tensors import Backward, Operation, Tensor
+from torchlint.model.tensors import Operation, Tensor
 from torchlint.model.values import Object, constant, roles
 
 if TYPE_CHECKING:
@@ -31,8 +31,7 @@ def is_part_of_training(trace: Trace, call: ModuleCalled) -> bool:
         return True
     passes = module_use.repeating(call)
     if passes:
-        later = (event for event in trace.after(call, Backward) if not event.assumed)
-        following = next(later, None)
+        following = uses.next_backward(call)
         if following and following.iteration is passes[0] and trace.always(call, following):
             return True
         for event in trace.events[passes[0].start : passes[0].loop.end]:

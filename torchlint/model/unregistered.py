@@ -24,7 +24,7 @@ from torchlint.model.modules import (
 from torchlint.model.optimizers import GroupAdded, OptimizerBuilt
 from torchlint.model.sites import Site
 from torchlint.model.tensors import GradFlagSet, Tensor
-from torchlint.model.values import Object, Role, Value, contents
+from torchlint.model.values import Object, Role, Value, contents, presumed_role
 
 if TYPE_CHECKING:
     from torchlint.model.trace import Trace
@@ -83,7 +83,7 @@ def holdings(trace: Trace) -> list[Holding]:
         holding
         for holding in found.values()
         if not (holding.module.value.is_parameter and (holding.site.node, holding.module.value.cls) in heirs)
-        and any(item.role or getattr(item, "latent", None) for _, item in holding.items)
+        and any(presumed_role(item) for _, item in holding.items)
         and _is_left_to_torch(trace, holding)
     ]
 

@@ -360,6 +360,11 @@ def alternatives(value: Value) -> Options[Value]:
     return value.options if type(value) is Choice else ((TRUE, value),)
 
 
+def presumed_role(value: Value) -> Role | None:
+    """Its role, or else the one that it takes if later use confirms it."""
+    return value.role or getattr(value, "latent", None)
+
+
 def roles(value: Value | None, kind: type[RoleT]) -> list[tuple[Guard, RoleT]]:
     """The alternatives of a value that have this role."""
     if value is None:
