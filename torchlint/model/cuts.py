@@ -26,6 +26,7 @@ from torchlint.model.values import Const, External, Object, Value, contents
 _DEPTH = 60
 """Operations between a loss and its cut. Whatever lies further back is taken to be connected."""
 _VALUES_SEARCHED = 48
+_CUTS_KEPT = 8
 _PLAIN_LOSS = re.compile(r"criterion|loss_?(f|fn|fct|func|function)", re.IGNORECASE)
 _LABEL = re.compile(r"(\w+_)?(targets?|labels?|y|gt|masks?)(_true|_batch|_train)?", re.IGNORECASE)
 _COPYING = re.compile(r"tensor|as_tensor|from_numpy|new_tensor|\w*Tensor")
@@ -50,9 +51,9 @@ class Reach(NamedTuple):
     cuts: tuple[Cut, ...] = ()
 
     def joined(self, other: Reach, guard: Guard = TRUE) -> Reach:
-        if self is _CONSTANT and guard is TRUE and len(other.cuts) <= 8:
+        if self is _CONSTANT and guard is TRUE and len(other.cuts) <= _CUTS_KEPT:
             return other
-        return Reach(self.live | (guard & other.live), (*self.cuts, *other.cuts)[:8])
+        return Reach(self.live | (guard & other.live), (*self.cuts, *other.cuts)[:_CUTS_KEPT])
 
 
 _LIVE, _CONSTANT = Reach(TRUE), Reach(FALSE)

@@ -96,12 +96,12 @@ def may_be_used(trace: Trace, call: ModuleCalled) -> bool:
     return (
         any(other.guard & other.in_eval_mode for other in twins)
         or not uses.is_apart_from_training(call)
-        or (call in uses.graph_kept and not _is_called_evaluation(call))
+        or (call in uses.graph_kept and not _entry_point_evaluates(call))
         or call in trace.shared(_given_to_learners)
     )
 
 
-def _is_called_evaluation(call: ModuleCalled) -> bool:
+def _entry_point_evaluates(call: ModuleCalled) -> bool:
     """Nobody differentiates what `validate(...)` returns or keeps."""
     entry = call.run.function
     return entry is not None and bool(call.in_eval_mode) and _SCORES.search(entry.name) is not None

@@ -57,13 +57,13 @@ def _was_training(trace: Trace, call: ModuleCalled) -> bool:
     first = next(
         other for other in uses.calls if other.module is call.module and other in uses.differentiated
     )
-    return (first.guard & ~first.in_eval_mode and _only_one_trained(trace, call)) or any(
+    return (first.guard & ~first.in_eval_mode and _is_only_one_switched(trace, call)) or any(
         change.training for change in uses.mode_changes(call)
     )
 
 
-def _only_one_trained(trace: Trace, call: ModuleCalled) -> bool:
-    """Or it is the only model that the script ever switches."""
+def _is_only_one_switched(trace: Trace, call: ModuleCalled) -> bool:
+    """Whether the script has set the mode of no other model before this call."""
     return all(change.module.overlaps(call.module) for change in trace.before(call, ModeSet))
 
 

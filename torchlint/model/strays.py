@@ -58,12 +58,12 @@ def strays(trace: Trace) -> list[Stray]:
                 stray = found[origin.site.node] = Stray(origin)
             if meeting.supposed == stray.supposed or not stray.meetings:
                 stray.chain |= chain
-                if all(_place(meeting) != _place(other) for other in stray.meetings):
+                if all(_route(meeting) != _route(other) for other in stray.meetings):
                     stray.meetings.append(meeting)
     return list(found.values())
 
 
-def _place(meeting: DevicesMet) -> tuple[ast.AST, ast.AST]:
+def _route(meeting: DevicesMet) -> tuple[ast.AST, ast.AST]:
     return meeting.site.node, entry_of(meeting).node
 
 
@@ -153,7 +153,7 @@ class _Search:
                 found.append((origin, guard))
             elif tensor.origin is not None and tensor.module is None:
                 pending += self._inputs(tensor.origin, guard)
-        proven = [origin for origin, guard in found if self._holds(origin, guard, meeting, chain)]
+        proven = [origin for origin, guard in found if self._is_proven(origin, guard, meeting, chain)]
         return [(origin, chain) for origin in proven]
 
     def _inputs(self, operation: Operation, guard: Guard) -> list[tuple[Tensor, Guard]]:
@@ -193,7 +193,7 @@ class _Search:
         cls = meeting.run.instance.cls if meeting.run.instance else None
         return cls in self.called_classes
 
-    def _holds(self, origin: Origin, guard: Guard, meeting: DevicesMet, chain: set[Tensor]) -> bool:
+    def _is_proven(self, origin: Origin, guard: Guard, meeting: DevicesMet, chain: set[Tensor]) -> bool:
         if isinstance(origin, BatchDrawn) and origin.loader.places[0][1] is AS_LOADED:
             # Moving one part of a batch shows that the dataset did not.
             if not any(part.value.owner is origin.tensor.value and part not in chain for part in self.moves):
@@ -265,7 +265,7 @@ class _Search:
                 if (
                     assignment.search(text)
                     and getattr(member, "name", "") != "__init__"
-                    and (supposed or _moves(text))
+                    and (supposed or _mentions_a_move(text))
                 ):
                     return True
         return False
@@ -278,7 +278,9 @@ def _is_placeholder(made: MadeOnCpu, meeting: DevicesMet) -> bool:
         return False
     name, source = ast.unparse(statement.targets[0]), made.site.source
     return "." in name and any(
-        other is not statement and ast.unparse(other.targets[0]) == name and _moves(ast.unparse(other.value))
+        other is not statement
+        and ast.unparse(other.targets[0]) == name
+        and _mentions_a_move(ast.unparse(other.value))
         for other in source.nodes(ast.Assign)
     )
 
@@ -294,10 +296,10 @@ def _moves_by_kind(atom: Atom, chain: set[Tensor], meeting: DevicesMet) -> bool:
         return False
     sources = {frame.source for frame in meeting.site.stack()}
     branch = next((source.statement(atom.origin) for source in sources if source.parent(atom.origin)), None)
-    return isinstance(branch, ast.If) and any(_moves(ast.unparse(line)) for line in branch.body)
+    return isinstance(branch, ast.If) and any(_mentions_a_move(ast.unparse(line)) for line in branch.body)
 
 
-def _moves(text: str) -> bool:
+def _mentions_a_move(text: str) -> bool:
     return re.search(r"\.(to|cuda|type|type_as|new\w*)\(|device|_like\(", text) is not None
 
 

@@ -38,7 +38,7 @@ def is_part_of_training(trace: Trace, call: ModuleCalled) -> bool:
             if (
                 isinstance(event, UnseenCall)
                 and event.call.name.endswith("step")
-                and _is_unpacked(event.site)
+                and _is_assigned(event.site)
             ):
                 return bool(uses.backwards)
             if isinstance(event, ModuleCalled) and event in uses.differentiated and _repeats(call, event):
@@ -55,7 +55,7 @@ def is_transductive(layer: Module) -> bool:
     return layer.built is not None and constant(layer.built.get(None, "momentum")) == 1
 
 
-def _is_unpacked(site: Site) -> bool:
+def _is_assigned(site: Site) -> bool:
     """As in `state, reward, done, info = env.step(action)`."""
     return isinstance(site.statement, ast.Assign)
 
