@@ -236,7 +236,7 @@ def apply(
         if spec.differentiable and s.grad_enabled is not FALSE:
             result.base = source.base
             result.split_by = operation if spec.returns == "views" else source.split_by
-    placement.settle(s, operation)
+    placement.place_result(s, operation)
     return result.value
 
 
@@ -279,7 +279,7 @@ def opaque(
         operation.records = FALSE
     result.origin, result.certain, result.permuted = operation, False, True
     result.needs_grad, result.lacks_grad = operation.records, ~s.grad_enabled if keeps_grad else FALSE
-    placement.settle(s, operation)
+    placement.place_result(s, operation)
     return result
 
 
@@ -304,7 +304,7 @@ def write(
     operation.in_place, operation.call, operation.module = True, call, layer
     event.operation = operation
     s.memo["last_write"] = event.index
-    placement.settle(s, operation)
+    placement.place_result(s, operation)
     base = tensor.base
     tensor.permuted |= spec.name in PERMUTING
     if base.is_leaf:

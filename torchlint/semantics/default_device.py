@@ -22,6 +22,12 @@ def current(s: Torch) -> Place:
     return place
 
 
+def forget(s: Torch) -> Callable[[], None]:
+    """Make the default unknown until the returned function is called."""
+    outer, s.memo["default_place"] = current(s), UNKNOWN_PLACE
+    return lambda: s.memo.update(default_place=outer)
+
+
 def may_be_set_elsewhere(s: Torch) -> bool:
     """Another file's statements run only on demand, so one that sets the default may not have run."""
     m = s.m
@@ -44,14 +50,11 @@ def _set(s: Torch, call: Call) -> Value:
     given = call.get(0, "t", "device")
     spelled = given.name if isinstance(given, External) else constant(given)
     if not isinstance(spelled, str) or not re.fullmatch(r"cpu|torch\.\w+Tensor", spelled):
-        s.memo["default_place"] = UNKNOWN_PLACE
+        forget(s)
     return NONE
 
 
 @context
 def _set_within(s: Torch, manager: Value, node: ast.AST) -> Callable[[], None] | None:
     """`with torch.device(...)`."""
-    if not roles(manager, Device):
-        return None
-    outer, s.memo["default_place"] = current(s), UNKNOWN_PLACE
-    return lambda: s.memo.update({"default_place": outer})
+    return forget(s) if roles(manager, Device) else None

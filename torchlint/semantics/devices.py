@@ -17,9 +17,12 @@ from torchlint.semantics.registry import function, getter
 if TYPE_CHECKING:
     from torchlint.semantics.library import Torch
 
+SOMEWHERE: Options[Place] = ((TRUE, UNKNOWN_PLACE),)
+"""On some device, and we do not know which."""
+
 _DTYPE_NAME = re.compile(r"type|precision|format|half|fp16|bf16", re.IGNORECASE)
 _SETTINGS_NAME = re.compile(r"self|arg|opt|cfg|conf|param|flags|setting|accelerator|fabric", re.IGNORECASE)
-DEVICE_NAME = re.compile(r"device|cuda|gpu|rank|(^|_)dev($|_)", re.IGNORECASE)
+_DEVICE_NAME = re.compile(r"device|cuda|gpu|rank|(^|_)dev($|_)", re.IGNORECASE)
 
 
 def has_gpu(s: Torch) -> Guard:
@@ -55,7 +58,7 @@ def device_value(places: Options[Place], node: ast.AST) -> Object:
 @function("torch.device")
 def _device(s: Torch, call: Call) -> Value:
     spec = call.get(0, "type", "device")
-    return device_value(named(s, spec) if spec else ((TRUE, UNKNOWN_PLACE),), call.node)
+    return device_value(named(s, spec) if spec else SOMEWHERE, call.node)
 
 
 @function("torch.accelerator.current_accelerator")
@@ -138,7 +141,7 @@ def _is_setting(place: Place) -> bool:
 @lru_cache(maxsize=1024)
 def _read_name(name: str) -> tuple[bool, bool]:
     """Whether it speaks of the host's memory, and whether of a device."""
-    return "cpu" in name.lower() or "offload" in name.lower(), DEVICE_NAME.search(name) is not None
+    return "cpu" in name.lower() or "offload" in name.lower(), _DEVICE_NAME.search(name) is not None
 
 
 def is_dtype(value: Value) -> bool:
@@ -157,7 +160,7 @@ def destination(s: Torch, call: Call) -> Options[Place] | None:
         return ((TRUE, CPU if call.name == "cpu" else GPU),)
     spec = call.get(None, "device") or call.get(0)
     if spec is None:
-        return ((TRUE, UNKNOWN_PLACE),) if call.open_args or call.open_keywords else None
+        return SOMEWHERE if call.open_args or call.open_keywords else None
     if "device" not in call.keywords and any(is_dtype(option) for _, option in s.m.options(spec)):
         return None
     return named(s, spec) if "device" in call.keywords else places_of(s, spec)
@@ -165,13 +168,13 @@ def destination(s: Torch, call: Call) -> Options[Place] | None:
 
 def mentions_device(call: Call) -> bool:
     """Whether an unseen constructor may have been told where to build."""
-    if any(DEVICE_NAME.search(keyword) or keyword == "map_location" for keyword in call.keywords):
+    if any(_DEVICE_NAME.search(keyword) or keyword == "map_location" for keyword in call.keywords):
         return True
     for value in call.values():
         for option in getattr(value, "options", [(TRUE, value)]):
             argument = option[1]
             if isinstance(argument.role, Device) or str(constant(argument)).startswith("cuda"):
                 return True
-            if isinstance(argument, Object) and DEVICE_NAME.search(argument.hint):
+            if isinstance(argument, Object) and _DEVICE_NAME.search(argument.hint):
                 return True
     return False

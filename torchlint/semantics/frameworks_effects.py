@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from torchlint.interp import attributes, calls, names
 from torchlint.knowledge.operations import OperationSpec
-from torchlint.model.devices import CPU, UNKNOWN_PLACE
 from torchlint.model.distributed import Collective
 from torchlint.model.guards import FALSE, TRUE
 from torchlint.model.modules import Module
@@ -22,8 +21,16 @@ from torchlint.model.optimizers import (
 )
 from torchlint.model.tensors import Tensor
 from torchlint.model.values import NONE, Call, Const, Object, Value, contents, roles
-from torchlint.semantics import autograd, frameworks_objects, module_state, module_tree, optimizers
-from torchlint.semantics.frameworks_objects import SOMEWHERE, BuildsElsewhere, Driver, Helper
+from torchlint.semantics import (
+    autograd,
+    default_device,
+    devices,
+    frameworks_objects,
+    module_state,
+    module_tree,
+    optimizers,
+)
+from torchlint.semantics.frameworks_objects import BuildsElsewhere, Driver, Helper
 from torchlint.semantics.registry import context
 
 if TYPE_CHECKING:
@@ -63,11 +70,7 @@ def _builds_elsewhere(s: Torch, call: Call, receiver: Object | None, detail: str
 
 @context
 def _building_elsewhere(s: Torch, manager: Value, node: ast.AST) -> Callable[[], None] | None:
-    if not roles(manager, BuildsElsewhere):
-        return None
-    outer = s.memo.get("default_place", CPU)
-    s.memo["default_place"] = UNKNOWN_PLACE
-    return lambda: s.memo.update(default_place=outer)
+    return default_device.forget(s) if roles(manager, BuildsElsewhere) else None
 
 
 @_effect
@@ -208,7 +211,7 @@ def _manage(s: Torch, call: Call, value: Value, kind: str) -> Value:
         return Object(call.node)
     s.memo["managed", module] = kind
     # A sharded module moves its inputs itself, so where it is says nothing about where they must be.
-    places = SOMEWHERE if kind == "sharded" else frameworks_objects.device_of(s, value, call)
+    places = devices.SOMEWHERE if kind == "sharded" else frameworks_objects.device_of(s, value, call)
     return frameworks_objects.prepare(s, value, places, call)
 
 

@@ -9,7 +9,7 @@ from torchlint.knowledge.frameworks import FAMILIES, MODELS
 from torchlint.model.modules import Module
 from torchlint.model.values import Call, External, Object, Value, constant, roles
 from torchlint.semantics import devices, module_state, module_tree
-from torchlint.semantics.frameworks_objects import SOMEWHERE, Driver
+from torchlint.semantics.frameworks_objects import Driver
 from torchlint.semantics.registry import observer_of, unseen
 
 if TYPE_CHECKING:
@@ -84,4 +84,4 @@ def _adapt(s: Torch, module: Module, call: Call) -> None:
 
 def _place_anywhere(s: Torch, module: Module) -> None:
     module.built = None
-    module_state.place(s, module, SOMEWHERE)
+    module_state.place(s, module, devices.SOMEWHERE)

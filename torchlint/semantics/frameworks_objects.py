@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING
 
 from torchlint.interp import attributes, escapes
 from torchlint.knowledge.frameworks import KIND_BY_BASE
-from torchlint.model.devices import UNKNOWN_PLACE, Place
-from torchlint.model.guards import TRUE
+from torchlint.model.devices import Place
 from torchlint.model.loaders import Loader
-from torchlint.model.modules import Module, ModuleMoved
+from torchlint.model.modules import Module
 from torchlint.model.optimizers import Optimizer, OptimizerStateTouched, Scheduler
 from torchlint.model.values import YES, Call, Class, Object, Options, Role, Value, constant
 from torchlint.semantics import devices, inference, module_state, module_tree
@@ -18,7 +17,6 @@ from torchlint.semantics import devices, inference, module_state, module_tree
 if TYPE_CHECKING:
     from torchlint.semantics.library import Torch
 
-SOMEWHERE: Options[Place] = ((TRUE, UNKNOWN_PLACE),)
 _PLACEMENT_SWITCHES = ("device_placement", "move_to_device")
 _FRAMEWORK_BASE = re.compile(r"lightning|transformers")
 
@@ -65,11 +63,11 @@ def device_of(s: Torch, holder: Object, call: Call) -> Options[Place]:
     """Where `holder.device` is, unless the script told the framework not to place things."""
     for settings in filter(None, (call, holder.call)):
         if any(constant(settings.get(None, name) or YES) is not True for name in _PLACEMENT_SWITCHES):
-            return SOMEWHERE
+            return devices.SOMEWHERE
     return devices.places_of(s, attributes.part(holder, "device", call.node))
 
 
-def module_in(s: Torch, value: Value) -> Module | None:
+def _module_in(s: Torch, value: Value) -> Module | None:
     if isinstance(value.role, Module):
         return value.role
     if not isinstance(value, Object) or not inference.is_unsettled(value):
@@ -78,12 +76,7 @@ def module_in(s: Torch, value: Value) -> Module | None:
     return module_tree.latent_module(s, value) if is_likely else None
 
 
-def place_module(s: Torch, module: Module, places: Options[Place], call: Call) -> None:
-    s.m.emit(ModuleMoved(module, module.place.options(s.m.path), places, None), call.site)
-    module_state.place(s, module, places)
-
-
-def may_wrap(s: Torch, value: Object, attribute: str, call: Call) -> None:
+def _may_wrap(s: Torch, value: Object, attribute: str, call: Call) -> None:
     """The wrapper, if the machine calls for one, passes nearly all through. So it stands as what it wraps."""
     if attribute not in (value.attributes or ()):
         attributes.put(s.m, value, attribute, value, call.node)
@@ -97,13 +90,13 @@ def prepare(s: Torch, value: Value, places: Options[Place], call: Call) -> Value
     if isinstance(role, Optimizer):
         # Its state now goes where the framework wants it.
         s.m.emit(OptimizerStateTouched(role), call.site)
-        may_wrap(s, value, "optimizer", call)
+        _may_wrap(s, value, "optimizer", call)
         return value
     if isinstance(role, Scheduler):
         return value
-    if (module := module_in(s, value)) is not None:
-        place_module(s, module, places, call)
-        may_wrap(s, value, "module", call)
+    if (module := _module_in(s, value)) is not None:
+        module_state.move_to(s, module, places, call.site, None)
+        _may_wrap(s, value, "module", call)
         return value
     # A loader's sampler now gets `set_epoch` from the framework.
     escapes.escape(s.m, value, call)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from torchlint.interp import conditions
 from torchlint.model.devices import UNKNOWN_PLACE, Place
 from torchlint.model.events import Escaped
-from torchlint.model.guards import FALSE, TRUE, Atom, Guard, Kind
+from torchlint.model.guards import FALSE, Atom, Guard, Kind
 from torchlint.model.modules import ModeSet, Module, ModuleMoved, Parameters
 from torchlint.model.optimizers import GradientsCleared
 from torchlint.model.sites import Site
@@ -35,11 +35,15 @@ def place(s: Torch, module: Module, places: Options[Place]) -> None:
     m.path = start
 
 
+def move_to(s: Torch, module: Module, places: Options[Place], site: Site, call: Call | None) -> None:
+    s.m.emit(ModuleMoved(module, module.place.options(s.m.path), places, call), site)
+    place(s, module, places)
+
+
 def move(s: Torch, module: Module, call: Call) -> None:
     destination = devices.destination(s, call)
     if destination is not None:
-        s.m.emit(ModuleMoved(module, module.place.options(s.m.path), destination, call), call.site)
-        place(s, module, destination)
+        move_to(s, module, destination, call.site, call)
 
 
 @method(Module, "to", "cuda", "cpu")
@@ -55,9 +59,7 @@ def _cast(s: Torch, module: Module, call: Call) -> Value:
 
 @method(Module, "type", "to_empty", "xpu", "npu")
 def _move_somewhere(s: Torch, module: Module, call: Call) -> Value:
-    nowhere = ((TRUE, UNKNOWN_PLACE),)
-    s.m.emit(ModuleMoved(module, module.place.options(s.m.path), nowhere, call), call.site)
-    place(s, module, nowhere)
+    move_to(s, module, devices.SOMEWHERE, call.site, call)
     return module.value
 
 

@@ -24,7 +24,7 @@ from torchlint.model.values import (
     contents,
     roles,
 )
-from torchlint.semantics import devices, inference, module_state
+from torchlint.semantics import default_device, devices, inference, module_state
 from torchlint.semantics.registry import getter, method, setter
 
 if TYPE_CHECKING:
@@ -97,7 +97,7 @@ def as_module(s: Torch, value: Value) -> Module | None:
 
 def build(s: Torch, call: Call, layer: str, value: Object | None = None) -> Module:
     device = call.get(None, "device") if layer else None
-    module = Module(s.memo.get("default_place", CPU), True).attach(value or Object(call.node))
+    module = Module(default_device.current(s), True).attach(value or Object(call.node))
     module.layer, module.built, module.built_in = layer, call, s.forward
     if device is not None and constant(device, ...) is not None:
         module_state.place(s, module, devices.places_of(s, device))

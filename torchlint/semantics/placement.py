@@ -29,7 +29,6 @@ from torchlint.semantics.registry import protocol
 if TYPE_CHECKING:
     from torchlint.semantics.library import Torch
 
-NOWHERE: Options[Place] = ((TRUE, UNKNOWN_PLACE),)
 _FOLLOWING: Options[Place] = ((TRUE, WITH_MODULE),)
 _STEPS = ("forward", "training_step", "validation_step", "test_step", "predict_step")
 _INPUT_KEYWORDS = ("input_ids", "attention_mask", "token_type_ids", "pixel_values", "labels")
@@ -85,7 +84,7 @@ def of_tensor(s: Torch, tensor: Tensor) -> Options[Place]:
     if _is_unknown(places):
         return _of_input(s, tensor)
     if left_on_cpu(places) and (wrapper := _scattering(s.forward, tensor)) is not None:
-        return wrapper.places if on_gpu(wrapper.places) else NOWHERE
+        return wrapper.places if on_gpu(wrapper.places) else devices.SOMEWHERE
     return places
 
 
@@ -95,9 +94,9 @@ def _of_input(s: Torch, tensor: Tensor) -> Options[Place]:
     while call is not None and call.outer is not None:
         call = call.outer
     if call is None or call.module.value.cls is None:
-        return NOWHERE
+        return devices.SOMEWHERE
     if _first_input(call) is not tensor.value or not _has_weights(call.module):
-        return NOWHERE
+        return devices.SOMEWHERE
     places = of_module(s, call.module)
     return [(guard, place if place is not CPU else UNKNOWN_PLACE) for guard, place in places]
 
@@ -124,7 +123,7 @@ def _scattering(call: ModuleCalled | None, tensor: Tensor) -> ModuleCalled | Non
     return None
 
 
-def settle(s: Torch, operation: Operation) -> None:
+def place_result(s: Torch, operation: Operation) -> None:
     """Place the result of an operation that was just recorded."""
     placed: Placed = []
     is_known, together = False, True
@@ -173,7 +172,7 @@ def _of_result(s: Torch, operation: Operation, name: str, placed: Placed) -> Opt
     first, first_places = placed[0]
     mixed = first.guard is TRUE and left_on_cpu(first_places) & away_from_cpu(places)
     if mixed and name not in ON_ONE_DEVICE and operation.module is None:
-        return NOWHERE  # the tensor that moved may only stand for a size
+        return devices.SOMEWHERE  # the tensor that moved may only stand for a size
     return places
 
 
@@ -197,7 +196,7 @@ def _joined(s: Torch, placed: Placed) -> Options[Place]:
     if len(placed) == 1:
         return placed[0][1]
     if not all(_is_simple(operand.guard) for operand, _ in placed):
-        return NOWHERE
+        return devices.SOMEWHERE
     options = [(operand.guard, guard, place) for operand, places in placed for guard, place in places]
     found: dict[Place, Guard] = {}
     remaining = TRUE
@@ -207,11 +206,11 @@ def _joined(s: Torch, placed: Placed) -> Options[Place]:
             found[place] = found.get(place, FALSE) | taken
             remaining &= ~here
         if not _is_simple(remaining):
-            return NOWHERE
+            return devices.SOMEWHERE
         if remaining is FALSE:
             break
     if not found or not all(map(_is_simple, found.values())):
-        return NOWHERE
+        return devices.SOMEWHERE
     return [(guard if len(found) > 1 else TRUE, place) for place, guard in found.items()]
 
 
@@ -291,7 +290,7 @@ def _emit(
 def _after_unseen_module(s: Torch, operation: Operation, module: Module, placed: Placed) -> Options[Place]:
     call = operation.call
     if call is None or s.forward is None or s.forward.call is not call or type(call.callee) is Function:
-        return NOWHERE  # some other method, which may give anything
+        return devices.SOMEWHERE  # some other method, which may give anything
     inputs = [item for item in placed if item[0].tensor.stands_for is None]
     if _LOSS_NAME.search(module.name) and module.value.cls is None and len(call.args) == 2:
         direct = [item for item in inputs if item[0].tensor.value in call.args]
@@ -303,7 +302,7 @@ def _after_unseen_module(s: Torch, operation: Operation, module: Module, placed:
                 _emit(s, operation, item, None, on_gpu(places), places, takes_scalars=False)
         return places
     moved_inputs = [item for item in inputs if away_from_cpu(item[1])]
-    return places if moved_inputs and module.confirmed and away_from_cpu(places) else NOWHERE
+    return places if moved_inputs and module.confirmed and away_from_cpu(places) else devices.SOMEWHERE
 
 
 def _is_main_input(tensor: Tensor, call: Call) -> bool:

@@ -61,7 +61,7 @@ def _converted(s: Torch, value: Object, call: Call) -> Object:
         destination = destination and devices.deliberate(destination)
     elif call.name == "type_as":
         like = kind.role if kind is not None else None
-        destination = placement.of_tensor(s, like) if isinstance(like, Tensor) else placement.NOWHERE
+        destination = placement.of_tensor(s, like) if isinstance(like, Tensor) else devices.SOMEWHERE
     else:
         destination = _of_tensor_type(kind) if call.name == "type" and kind is not None else None
     if destination is not None:

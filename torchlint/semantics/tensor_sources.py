@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from torchlint.interp import conditions, operators
 from torchlint.knowledge.operations import OperationSpec
 from torchlint.knowledge.tensor_api import FACTORIES, RESULT_DTYPES
-from torchlint.model.devices import CPU, GPU, UNKNOWN_PLACE, Place
+from torchlint.model.devices import CPU, GPU, Place
 from torchlint.model.guards import FALSE, TRUE
 from torchlint.model.placement import MadeOnCpu
 from torchlint.model.tensors import GradFlagSet, Tensor, VolatileFlag
@@ -62,7 +62,7 @@ def _fresh(s: Torch, name: str, call: Call, default: Options[Place], inputs: lis
     if device is not None and constant(device, ...) is not None:
         tensor.places = devices.deliberate(devices.named(s, device))
     else:
-        tensor.places = ((TRUE, UNKNOWN_PLACE),) if call.open_keywords else default
+        tensor.places = devices.SOMEWHERE if call.open_keywords else default
     tensor.is_leaf, tensor.permuted = True, False
     tensor.dtype = (
         dtype_named(call.get(None, "dtype")) if "dtype" in call.keywords else RESULT_DTYPES.get(name, "")
@@ -82,9 +82,9 @@ def made(s: Torch, name: str, call: Call, place: Place = CPU) -> Value:
     if place is CPU and name != "from_numpy":
         default = ((TRUE, default_device.current(s)),)
     if converts and given and place is CPU:
-        default = placement.of_tensor(s, given[0][1]) if given[0][0] is TRUE else placement.NOWHERE
+        default = placement.of_tensor(s, given[0][1]) if given[0][0] is TRUE else devices.SOMEWHERE
     elif name in ("tensor", "as_tensor") and not _is_host_data(data, copied=name == "tensor"):
-        default = placement.NOWHERE  # it keeps the device of a tensor
+        default = devices.SOMEWHERE  # it keeps the device of a tensor
     tensor = _fresh(s, name, call, default, [data] if converts else [])
     tensor.rank = _rank(name, call)
     unplaced = constant(call.get(None, "device") or NONE, ...) is None and not (converts and given)
@@ -126,7 +126,7 @@ def _rank(name: str, call: Call) -> int | None:
 
 def made_like(s: Torch, name: str, model: Value, call: Call) -> Value:
     like = autograd.as_tensor(s, model)
-    tensor = _fresh(s, name, call, placement.of_tensor(s, like) if like else placement.NOWHERE, [])
+    tensor = _fresh(s, name, call, placement.of_tensor(s, like) if like else devices.SOMEWHERE, [])
     if like is not None and name.endswith("_like"):
         tensor.permuted = like.permuted
     return tensor.value

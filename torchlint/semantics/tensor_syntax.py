@@ -150,7 +150,7 @@ def _part_of(s: Torch, tensor: Tensor, key: object, node: ast.AST) -> Value:
             inner.needs_grad = inner.origin.records = FALSE
         inner.origin.module = tensor.origin.module if tensor.origin else None
         if isinstance(key, str) and not tensor.certain and tensor.value.is_parameter:
-            inner.places = placement.NOWHERE  # the fields of a record need not be on one device
+            inner.places = devices.SOMEWHERE  # the fields of a record need not be on one device
     return part
 
 
