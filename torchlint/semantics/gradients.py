@@ -20,14 +20,10 @@ from torchlint.semantics.registry import function, method, observer, observer_of
 if TYPE_CHECKING:
     from torchlint.semantics.library import Torch
 
-_CLIPPERS = [
-    f"torch.nn.utils{module}.{name}"
-    for module in ("", ".clip_grad")
-    for name in ("clip_grad_norm_", "clip_grad_norm", "clip_grad_value_", "clip_grads_with_norm_")
-]
+_CLIPPERS = ("clip_grad_norm_", "clip_grad_norm", "clip_grad_value_", "clip_grads_with_norm_")
 
 
-@function(*_CLIPPERS)
+@function(*(f"torch.nn.utils.{name}" for name in _CLIPPERS))
 def _clip(s: Torch, call: Call) -> Value:
     parameters = call.get(0, "parameters") or Object(call.node)
     optimizers.consume(s, parameters, call)

@@ -1,7 +1,8 @@
 """How the modules of this package say what they handle. A handler that returns None passes.
 
 `Object` in place of a role means a value that has none yet; `"*"` in place of a name means any,
-after the handlers of that very name.
+after the handlers of that very name. A dotted name reaches its handlers as `spellings.canonical` gives it.
+Handlers of one name run in the order in which their modules were imported, observers first.
 """
 
 from __future__ import annotations
@@ -128,7 +129,7 @@ def unseen(handler: UnseenHandler) -> UnseenHandler:
 
 
 def observer(*names: str) -> Callable[[HandlerT], HandlerT]:
-    """As `function`, for a handler that only emits events. It runs before the others."""
+    """As `function`, for a handler that must see every call, and so runs before the others."""
 
     def register(handler: HandlerT) -> HandlerT:
         for name in names:

@@ -27,14 +27,10 @@ from torchlint.semantics.registry import function, method
 if TYPE_CHECKING:
     from torchlint.semantics.library import Torch
 
-_CLASSES = [
-    f"torch.{package}{module}.GradScaler"
-    for package in ("amp", "cuda.amp", "cpu.amp")
-    for module in ("", ".grad_scaler")
-]
 
-
-@function(*_CLASSES, "torch.GradScaler", "torch.distributed.fsdp.sharded_grad_scaler.ShardedGradScaler")
+@function(
+    "torch.amp.GradScaler", "torch.GradScaler", "torch.distributed.fsdp.sharded_grad_scaler.ShardedGradScaler"
+)
 def _build(s: Torch, call: Call) -> Value:
     scaler = Scaler().attach(Object(call.node))
     scaler.built = scaler.value.call = call
