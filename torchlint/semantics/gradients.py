@@ -5,8 +5,10 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING
 
+from torchlint.interp import attributes
 from torchlint.model.optimizers import (
     Clipped,
+    GradientRead,
     GradientRetained,
     GradientsCleared,
     HistoryDropped,
@@ -15,7 +17,7 @@ from torchlint.model.optimizers import (
 from torchlint.model.tensors import Tensor
 from torchlint.model.values import NONE, Call, Object, Value, contents
 from torchlint.semantics import autograd, optimizers
-from torchlint.semantics.registry import function, method, observer, observer_of, setter
+from torchlint.semantics.registry import function, getter, method, observer, observer_of, setter
 
 if TYPE_CHECKING:
     from torchlint.semantics.library import Torch
@@ -56,8 +58,28 @@ def _retain_grad(s: Torch, tensor: Tensor, call: Call) -> Value:
     return NONE
 
 
-@setter(Tensor, "_grad")
-def _set_private_gradient(s: Torch, tensor: Tensor, name: str, value: Value, node: ast.AST) -> bool:
+@getter(Tensor, "grad")
+def _grad(s: Torch, tensor: Tensor, name: str, node: ast.AST) -> Value:
+    s.m.emit(GradientRead(tensor), node)
+    part = attributes.part(tensor.value, name, node)
+    grad = autograd.as_tensor(s, part)
+    if grad is not None:
+        grad.places = tensor.places
+    return part
+
+
+@method(Tensor, "zero_", "fill_")
+def _zero(s: Torch, tensor: Tensor, call: Call) -> Value | None:
+    value = tensor.value
+    if tensor.origin is not None and tensor.origin.name in ("data", "detach") and tensor.origin.operands:
+        value = tensor.origin.operands[0].tensor.value
+    if value.key == "grad" and value.owner is not None and value.owner.role is not None:
+        s.m.emit(GradientsCleared(value.owner.role), call.site)
+    return None
+
+
+@setter(Tensor, "grad", "_grad")
+def _set_gradient(s: Torch, tensor: Tensor, name: str, value: Value, node: ast.AST) -> bool:
     s.m.emit(GradientsCleared(tensor), node)
     return True
 
@@ -66,7 +88,7 @@ def _set_private_gradient(s: Torch, tensor: Tensor, name: str, value: Value, nod
 def _set_gradient_of_unknown(s: Torch, holder: Object, name: str, value: Value, node: ast.AST) -> bool | None:
     """As for the elements of `group["params"]`."""
     tensor = autograd.as_tensor(s, holder, certain=False) if holder.cls is None else None
-    return _set_private_gradient(s, tensor, name, value, node) if tensor else None
+    return _set_gradient(s, tensor, name, value, node) if tensor else None
 
 
 @observer_of("set", Tensor, "data")

@@ -10,7 +10,6 @@ from torchlint.knowledge.operations import OperationSpec, operation
 from torchlint.model.checkpoints import Checkpoint
 from torchlint.model.devices import on_cpu, on_gpu
 from torchlint.model.guards import FALSE, TRUE, Kind
-from torchlint.model.optimizers import GradientRead, GradientsCleared
 from torchlint.model.tensors import Shape, Tensor, VolatileFlag
 from torchlint.model.values import Call, Choice, Const, Object, Sequence, Value, constant, contents
 from torchlint.semantics import autograd, devices, inference, module_state, placement, tensor_calls
@@ -223,34 +222,11 @@ def _alias(s: Torch, tensor: Tensor, name: str, node: ast.AST) -> Value:
     return value
 
 
-@getter(Tensor, "grad")
-def _grad(s: Torch, tensor: Tensor, name: str, node: ast.AST) -> Value:
-    s.m.emit(GradientRead(tensor), node)
-    part = attributes.part(tensor.value, name, node)
-    grad = autograd.as_tensor(s, part)
-    if grad is not None:
-        grad.places = tensor.places
-    return part
-
-
-@method(Tensor, "zero_", "fill_")
-def _zero(s: Torch, tensor: Tensor, call: Call) -> Value | None:
-    value = tensor.value
-    if tensor.origin is not None and tensor.origin.name in ("data", "detach") and tensor.origin.operands:
-        value = tensor.origin.operands[0].tensor.value
-    if value.key == "grad" and value.owner is not None and value.owner.role is not None:
-        s.m.emit(GradientsCleared(value.owner.role), call.site)
-    return None
-
-
-@setter(Tensor, "grad", "data")
-def _set_storage(s: Torch, tensor: Tensor, name: str, value: Value, node: ast.AST) -> bool:
-    if name == "grad":
-        s.m.emit(GradientsCleared(tensor), node)
-    else:
-        if isinstance(value.role, Checkpoint):
-            autograd.as_tensor(s, value)
-        s.m.change(tensor, "places", value.role.places if type(value.role) is Tensor else Tensor.places)
+@setter(Tensor, "data")
+def _set_data(s: Torch, tensor: Tensor, name: str, value: Value, node: ast.AST) -> bool:
+    if isinstance(value.role, Checkpoint):
+        autograd.as_tensor(s, value)
+    s.m.change(tensor, "places", value.role.places if type(value.role) is Tensor else Tensor.places)
     return True
 
 
