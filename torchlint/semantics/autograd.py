@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 Slots = Iterable[tuple[str, Value]]
 _is_certain, _is_from_integers = attrgetter("tensor.certain"), attrgetter("tensor.from_integers")
+_OLDER_WRITES_KEPT = 16
 _SHAPE_ONLY = frozenset({"t_", "transpose_", "squeeze_", "unsqueeze_"})
 
 
@@ -317,7 +318,7 @@ def write(
     if recorded is not FALSE:
         if base.is_leaf:
             m.change(base, "joined_graph", base.joined_graph | (recorded & operation.records))
-        m.change(tensor.base, "writes", (*tensor.base.writes[-16:], operation))
+        m.change(tensor.base, "writes", (*tensor.base.writes[-_OLDER_WRITES_KEPT:], operation))
         for changed in {tensor, tensor.base}:
             m.change(changed, "needs_grad", changed.needs_grad | (m.path & operation.records))
             m.change(changed, "lacks_grad", changed.lacks_grad & (lacks | ~recorded))

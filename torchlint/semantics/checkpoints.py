@@ -216,6 +216,7 @@ def _escaped(s: Torch, checkpoint: Checkpoint, call: Call | None) -> None:
 
 
 def _is_managed(value: Object) -> bool:
+    """Whether a framework prepared it, which gives it a `module` though it is no wrapper that we know."""
     return "module" in (value.attributes or ()) and getattr(value.role, "inner", None) is None
 
 

@@ -83,14 +83,12 @@ def _call(s: Torch, module: Module, call: Call) -> Value:
     if forward is None:
         return called(s, module, call, partial(_builtin_forward, s, module, call))
     function = getattr(forward, "function", None)
-    if type(function) is Function and s.grad_enabled is not FALSE and not s.m.run.hypothetical:
-        if calls.can_inline(s.m, function):
-            if module.training.when(s.m.path, False) is not TRUE:
-                s.forwards_with_grad.add(function.definition)
-        else:
-            return called(s, module, call, partial(unseen_forward, s, module, call))
-    elif type(function) is Function and not calls.can_inline(s.m, function):
-        return called(s, module, call, partial(unseen_forward, s, module, call))
+    if type(function) is Function:
+        if not calls.can_inline(s.m, function):
+            return called(s, module, call, partial(_unseen_forward, s, module, call))
+        with_grad = s.grad_enabled is not FALSE and not s.m.run.hypothetical
+        if with_grad and module.training.when(s.m.path, False) is not TRUE:
+            s.forwards_with_grad.add(function.definition)
     return called(s, module, call, partial(calls.invoke, s.m, forward, call))
 
 
@@ -113,11 +111,11 @@ def _builtin_forward(s: Torch, module: Module, call: Call) -> Value:
         return calls.invoke(s.m, module.inner.value, call.with_args(call.args))
     if type(module.layers) is Sequence and call.args:
         if not (module.layers.items or (module.layers.exact and module.value.cls is None)):
-            return unseen_forward(s, module, call)  # we did not see all of its layers being added
+            return _unseen_forward(s, module, call)  # we did not see all of its layers being added
         return _chain(s, module.layers, call)
     if module.layer and call.args and not call.open_args:
         return _layer_forward(s, module, call)
-    return unseen_forward(s, module, call)
+    return _unseen_forward(s, module, call)
 
 
 def _chain(s: Torch, layers: Sequence, call: Call) -> Value:
@@ -141,18 +139,18 @@ def _chain(s: Torch, layers: Sequence, call: Call) -> Value:
 
 def _coalesced(s: Torch, value: Choice, call: Call, since: int) -> Value:
     """Optional layers multiply the alternatives. One tensor can stand for the results of all unseen ones."""
-    unseen, kept, where = [], [], FALSE
+    unseen, kept, any_unseen = [], [], FALSE
     for guard, option in value.options:
         origin = option.role.origin if type(option.role) is Tensor else None
         if origin is not None and origin.opaque and origin.index >= since and not origin.saved:
             unseen.append((guard, option))
-            where |= guard
+            any_unseen |= guard
         else:
             kept.append((guard, option))
     if len(unseen) < 2:
         return value
     joined = autograd.opaque(s, call, [Choice(unseen)], keeps_grad=True)
-    return s.m.merge([*kept, (where, joined.value)])
+    return s.m.merge([*kept, (any_unseen, joined.value)])
 
 
 @cache
@@ -207,7 +205,7 @@ def _layer_forward(s: Torch, module: Module, call: Call) -> Value:
     ])  # fmt: skip
 
 
-def unseen_forward(s: Torch, module: Module, call: Call) -> Value:
+def _unseen_forward(s: Torch, module: Module, call: Call) -> Value:
     inputs = list(call.values())
     for value in inputs:
         if type(value.role) is not Tensor:
@@ -230,7 +228,7 @@ def _call_unknown(s: Torch, callee: Object, call: Call) -> Value | None:
     if not on_tensors and not call.args and not call.open_keywords:
         return None
     module = module_tree.latent_module(s, callee)
-    return called(s, module, call, partial(unseen_forward, s, module, call))
+    return called(s, module, call, partial(_unseen_forward, s, module, call))
 
 
 @method(Tensor, "__call__")
@@ -246,17 +244,6 @@ def _call_moved(s: Torch, tensor: Tensor, call: Call) -> Value | None:
 def _call_loaded(s: Torch, checkpoint: Checkpoint, call: Call) -> Value | None:
     module = module_tree.as_module(s, checkpoint.value)
     return _call(s, module, call) if module else None
-
-
-def note_possible_call(s: Torch, call: Call, receiver: Value | None) -> None:
-    """`self.encoder(x)` on an unknown `self` may be the call of a module."""
-    if (
-        isinstance(receiver, Object)
-        and call.callee is None
-        and receiver.role is None
-        and receiver.cls is None
-    ):
-        call.callee = attributes.part(receiver, call.name, call.node)
 
 
 @annotator

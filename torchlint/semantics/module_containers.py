@@ -143,7 +143,7 @@ def _any_submodule(s: Torch, module: Module, node: ast.AST) -> Value:
     some = Module(UNKNOWN_PLACE, None).attach(Object(node))
     some.opaque, some.stands_for = True, module
     module.exposed = True
-    module_tree.adopt(s, module, None, some)
+    module_tree.adopt(module, None, some)
     return some.value
 
 

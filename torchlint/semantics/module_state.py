@@ -168,7 +168,7 @@ def _parameters_escaped(s: Torch, tensor: Tensor, call: Call | None) -> None:
         s.m.emit(Escaped(tensor, call), call.site)
 
 
-def _new_parameter(s: Torch, module: Module, value: Object | None = None) -> Tensor:
+def _new_parameter(module: Module, value: Object | None = None) -> Tensor:
     tensor = Tensor().attach(value or Object(module.value.node))
     tensor.is_leaf = tensor.is_parameter = True
     tensor.needs_grad, tensor.lacks_grad = module.trainable, module.frozen
@@ -179,7 +179,7 @@ def _new_parameter(s: Torch, module: Module, value: Object | None = None) -> Ten
 def parameter(s: Torch, module: Module, name: str) -> Tensor:
     """A layer's `weight` or `bias`. The weight stands for all its parameters in the graph."""
     if name not in module.tensors:
-        tensor = module.tensors[name] = _new_parameter(s, module)
+        tensor = module.tensors[name] = _new_parameter(module)
         tensor.module, tensor.value.hint = module, name
     return module.tensors[name]
 
@@ -189,13 +189,13 @@ def as_parameter(s: Torch, value: Object) -> Tensor | None:
     if value.owner is None or not inference.is_unsettled(value.owner) or not inference.is_unsettled(value):
         return None
     module = module_tree.latent_module(s, value.owner)
-    tensor = module.tensors[str(value.key)] = _new_parameter(s, module, value)
+    tensor = module.tensors[str(value.key)] = _new_parameter(module, value)
     tensor.module = module
     return tensor
 
 
 def any_parameter(s: Torch, module: Module) -> Tensor:
-    tensor = _new_parameter(s, module)
+    tensor = _new_parameter(module)
     tensor.stands_for, tensor.listed_at = module, s.m.space.count
     # Some of the parameters may have been switched one by one.
     for part in module.subtree() if module.frozen else ():

@@ -49,7 +49,7 @@ def latent_module(s: Torch, value: Object) -> Module:
         s.memo["checkpoint", module] = value.role
     owner = value.owner
     if owner is not None and (isinstance(owner.role, Module) or inference.is_unsettled(owner)):
-        adopt(s, latent_module(s, owner), value.key, module)
+        adopt(latent_module(s, owner), value.key, module)
     return module
 
 
@@ -61,7 +61,7 @@ def _wraps(call: Call) -> bool:
     )
 
 
-def adopt(s: Torch, parent: Module, key: Hashable, child: Module) -> None:
+def adopt(parent: Module, key: Hashable, child: Module) -> None:
     """A submodule that was there all along, and that we see only now."""
     child.place, child.training = parent.place.copy(), parent.training.copy()
     child.trainable, child.frozen = parent.trainable, parent.frozen

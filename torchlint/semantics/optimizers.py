@@ -52,6 +52,7 @@ _CLEARING = re.compile(r"zero_grad|grad(\.data)?\.zero_|\.grad = None")
 _EDITING = re.compile(
     r"""["']params["']|param_groups(\.(append|extend|insert|clear|pop)\b|(\[\w+\])? *\+?=[^=])"""
 )
+_PARAMS_DEPTH = 6
 _STANDARD_METHODS = ("step", "zero_grad", "load_state_dict", "state_dict", "add_param_group")
 
 
@@ -69,9 +70,9 @@ def as_optimizer(s: Torch, value: Value) -> Optimizer | None:
 def _given(value: Value, guard: Guard, depth: int = 0) -> Iterator[tuple[Guard, Value]]:
     if isinstance(value, Choice):
         inner = value.options
-    elif isinstance(value, Sequence) and depth < 6:
+    elif isinstance(value, Sequence) and depth < _PARAMS_DEPTH:
         inner = value.items
-    elif isinstance(value, Mapping) and depth < 6:
+    elif isinstance(value, Mapping) and depth < _PARAMS_DEPTH:
         entries = [value.entries["params"]] if "params" in value.entries else list(value.entries.values())
         inner = [option for entry in entries for option in visible(entry, TRUE)]
     else:
@@ -109,16 +110,22 @@ def held_in(s: Torch, params: Value) -> tuple[list[Held], bool]:
         selectors = frozenset(
             atom for atom in guard.atoms if atom.order > tensor.listed_at and atom not in s.m.path.atoms
         )
-        partial = module_state.selects_some(unfiltered.sometimes(s.m.path.atoms), tensor)
+        is_partial = module_state.selects_some(unfiltered.sometimes(s.m.path.atoms), tensor)
         # A test in the loop that picks nothing, such as of an option, holds for all parameters or none.
-        held.append(Held(guard.sometimes(selectors) if partial or test else guard, tensor, filtered, partial))
+        held.append(
+            Held(guard.sometimes(selectors) if is_partial or test else guard, tensor, filtered, is_partial)
+        )
     return held, complete
+
+
+def _holds_parameters(value: Value) -> bool:
+    return any(isinstance(item.role, Tensor) and item.role.is_parameter for _, item in contents(value))
 
 
 @protocol(Object, "generator")
 def _stream(s: Torch, generator: Sequence) -> None:
     """Give a generator of parameters a role, so that each use of it is recorded."""
-    if any(isinstance(item.role, Tensor) and item.role.is_parameter for _, item in contents(generator)):
+    if _holds_parameters(generator):
         ParameterStream().attach(generator)
 
 
@@ -168,9 +175,7 @@ def _optimizer(s: Torch, call: Call) -> Value | None:
 def maybe_built(s: Torch, call: Call, result: Object) -> bool:
     """An unseen callable that is given parameters may be an optimizer's class. True if it surely is."""
     for argument in call.values():
-        if isinstance(argument, (Sequence, Choice)) and any(
-            isinstance(item.role, Tensor) and item.role.is_parameter for _, item in contents(argument)
-        ):
+        if isinstance(argument, (Sequence, Choice)) and _holds_parameters(argument):
             optimizer = result.latent = build(s, call, result, argument, "")
             callee = call.callee
             package = (

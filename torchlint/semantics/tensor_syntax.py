@@ -125,11 +125,14 @@ def _index_kind(index: Value) -> str:
 
 
 def _has_step(index: Value) -> bool:
-    is_slice = isinstance(index, Object) and index.operator == "slice"
-    return is_slice and isinstance(index, Object) and constant(index.operands[2], ...) is not None
+    return (
+        isinstance(index, Object)
+        and index.operator == "slice"
+        and constant(index.operands[2], ...) is not None
+    )
 
 
-def _settle(tensor: Tensor, index: Value) -> None:
+def _settle_if_indexed(tensor: Tensor, index: Value) -> None:
     """Only arrays take several indices, and an array needs no gradients."""
     if type(index) is Sequence and index.kind == "tuple" and (tensor.needs_grad or tensor.is_data):
         tensor.certain |= not any(operators.builtin_kind(part) == "str" for _, part in index.items)
@@ -155,7 +158,7 @@ def _part_of(s: Torch, tensor: Tensor, key: object, node: ast.AST) -> Value:
 
 @protocol(Tensor, "item")
 def _item(s: Torch, tensor: Tensor, index: Value, node: ast.AST) -> Value:
-    _settle(tensor, index)
+    _settle_if_indexed(tensor, index)
     if not tensor.certain or isinstance(constant(index), str):
         return _part_of(s, tensor, (constant(index, index),), node)
     kind = _index_kind(index)
@@ -174,7 +177,7 @@ def _item(s: Torch, tensor: Tensor, index: Value, node: ast.AST) -> Value:
 
 @protocol(Tensor, "set_item")
 def _set_item(s: Torch, tensor: Tensor, index: Value, value: Value, node: ast.AST) -> bool | None:
-    _settle(tensor, index)
+    _settle_if_indexed(tensor, index)
     if not tensor.certain or isinstance(constant(index), str):
         return None
     slots = [("other", value), ("index", index)]

@@ -31,6 +31,8 @@ from torchlint.semantics.registry import function, method
 if TYPE_CHECKING:
     from torchlint.semantics.library import Torch
 
+_SCATTERED_ITEMS = 4
+
 
 class _Forward(Role):
     """A wrapper's `forward` method."""
@@ -100,7 +102,7 @@ def _moves_inputs(wrapper: Module) -> bool:
 def _scattered(s: Torch, wrapper: Module, value: Value, call: Call) -> Value:
     if isinstance(value, Choice):
         return s.m.fork(value, lambda option: _scattered(s, wrapper, option, call))
-    if isinstance(value, Sequence) and (items := value.plain()) and len(items) < 5:
+    if isinstance(value, Sequence) and (items := value.plain()) and len(items) <= _SCATTERED_ITEMS:
         parts = [
             _scattered(s, wrapper, item, call) if isinstance(item.role, Tensor) else item for item in items
         ]
