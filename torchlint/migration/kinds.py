@@ -32,7 +32,8 @@ class Kind(NamedTuple):
     mask: str = ""
     """`bool` or `uint8`."""
     maker: str = ""
-    """For other objects, the dotted name of the class, or `module` for a module of the project."""
+    """For other objects, the dotted name of the class, or `module` for a module of the project.
+    An iterator has `iter:` or `enumerate:` before the maker of what it goes through."""
     reduces: bool = False
     """A loss module whose result has no dimensions."""
     keeps_rank: bool = False
@@ -89,11 +90,12 @@ class Kinds:
     def _of_value(self, value: Value) -> Kind:
         if isinstance(value.role, Module) and value.role.confirmed and not value.role.layer:
             return Kind(maker="module")
-        if not isinstance(tensor := value.role, Tensor):
-            built = tensor.built if isinstance(tensor, Loader) else getattr(value, "call", None)
+        if not isinstance(value.role, Tensor):
+            built = value.role.built if isinstance(value.role, Loader) else getattr(value, "call", None)
             made = built.name if built else ""
             is_instance = made.startswith("torch.") and made.rpartition(".")[2][0].isupper()
             return Kind(maker=made) if is_instance else _UNKNOWN
+        tensor = value.role
         if tensor.passed_type_tests is not TRUE:
             return _UNKNOWN  # a value does not say on which side of the test it was seen
         # The flow analysis says where the tensor was computed, and that expression says what it is.
@@ -162,9 +164,9 @@ class Kinds:
         if name in ("Variable", "Parameter"):
             return first._replace(tensor=True, maker="")
         if name in ops.LOSS_FUNCTIONS:
-            return Kind(tensor=True, rank=0 if is_reduced(call, ops.LOSS_FUNCTIONS[name]) else None)
+            return Kind(tensor=True, rank=0 if _is_reduced(call, ops.LOSS_FUNCTIONS[name]) else None)
         if name in ops.LOSS_CLASSES:
-            return Kind(maker=dotted, reduces=is_reduced(call, ops.LOSS_CLASSES[name]))
+            return Kind(maker=dotted, reduces=_is_reduced(call, ops.LOSS_CLASSES[name]))
         if name in ops.FACTORIES:
             mask = (
                 _MASK_TYPES.get(name, "")
@@ -241,7 +243,7 @@ class Kinds:
         return _MASK_DTYPES.get(dotted) or _MASK_TYPES.get(dotted.rpartition(".")[2], "")
 
 
-def is_reduced(loss: ast.Call, size_average_position: int) -> bool:
+def _is_reduced(loss: ast.Call, size_average_position: int) -> bool:
     """Whether a loss surely comes out as one number."""
     if is_unpacked(loss) or len(loss.args) > size_average_position + 1:
         return False

@@ -38,16 +38,12 @@ def _bool_subtraction(source: Source, kinds: Kinds, node: ast.BinOp) -> Iterator
         return
     parent = source.parent(node)
     # As a number, the result must stay one: bool tensors saturate in a sum and refuse a difference.
-    as_number = isinstance(literal(node.left), float) or (
-        isinstance(parent, ast.BinOp) and isinstance(parent.op, (ast.Add, ast.Sub))
-    )
-    code = (
-        "(~$mask).float()"
-        if isinstance(literal(node.left), float)
-        else "(~$mask).long()"
-        if as_number
-        else "~$mask"
-    )
+    if isinstance(literal(node.left), float):
+        code = "(~$mask).float()"
+    elif isinstance(parent, ast.BinOp) and isinstance(parent.op, (ast.Add, ast.Sub)):
+        code = "(~$mask).long()"
+    else:
+        code = "~$mask"
     yield idiom(
         "bool-subtraction",
         node,

@@ -20,19 +20,19 @@ _IN_PLACE_RESHAPES = ("squeeze_", "unsqueeze_", "t_", "transpose_")
 def old_shape_idioms(trace: Trace, kinds: Kinds) -> Iterator[Match]:
     source = trace.source
     for subscript in source.nodes(ast.Subscript) if "slice(" in source.text else ():
-        yield from _list_index(source, kinds, subscript)
+        yield from _list_index(kinds, subscript)
     for attribute in source.named([*_RESIZES, *_IN_PLACE_RESHAPES, "T", "view"]):
         if not isinstance(attribute, ast.Attribute):
             continue
         if attribute.attr in _RESIZES or attribute.attr in _IN_PLACE_RESHAPES:
             yield from _resize_through_data(trace, kinds, attribute)
         elif attribute.attr == "T":
-            yield from _transpose_of_batch(source, kinds, attribute)
+            yield from _transpose_of_batch(kinds, attribute)
         elif attribute.attr == "view" and isinstance(attribute.value, ast.Subscript):
             yield from _view_of_comparison(source, kinds, attribute, attribute.value)
 
 
-def _list_index(source: Source, kinds: Kinds, node: ast.Subscript) -> Iterator[Match]:
+def _list_index(kinds: Kinds, node: ast.Subscript) -> Iterator[Match]:
     if not isinstance(node.slice, (ast.List, ast.Name)):
         return
     if all(map(_is_list_of_slices, kinds.definitions.origins(node.slice))) and kinds.of(node.value).tensor:
@@ -106,7 +106,7 @@ def _is_placeholder(kinds: Kinds, node: ast.AST, depth: int = 8) -> bool:
     return 0 < len(origins) <= 3 and all(_is_placeholder(kinds, origin, depth - 1) for origin in origins)
 
 
-def _transpose_of_batch(source: Source, kinds: Kinds, node: ast.Attribute) -> Iterator[Match]:
+def _transpose_of_batch(kinds: Kinds, node: ast.Attribute) -> Iterator[Match]:
     kind = kinds.of(node.value)
     if kind.tensor and kind.rank is not None and kind.rank > 2:
         order = ", ".join(map(str, reversed(range(kind.rank))))

@@ -8,11 +8,11 @@ from itertools import chain
 from torchlint.knowledge.legacy import Status
 from torchlint.knowledge.versions import ANY_TORCH, format_version
 from torchlint.migration.arguments import old_arguments
-from torchlint.migration.guards import is_for_other_versions, serves_several_versions
 from torchlint.migration.imports import old_imports
 from torchlint.migration.kinds import Kinds
 from torchlint.migration.mask_idioms import old_mask_idioms
 from torchlint.migration.matches import Match
+from torchlint.migration.other_versions import is_for_other_versions, serves_several_versions
 from torchlint.migration.pickled_modules import pickled_module_loads
 from torchlint.migration.references import old_references
 from torchlint.migration.scalar_idioms import old_scalar_idioms

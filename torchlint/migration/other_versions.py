@@ -18,6 +18,7 @@ _ABOUT_VERSIONS = re.compile(
 _FAILURES_OF_OLD_NAMES = {"ImportError", "ModuleNotFoundError", "AttributeError", "TypeError", "IndexError"}
 _CATCH_ALLS = {"Exception", "BaseException", "RuntimeError"}
 _SHORT_TRY = 3
+_SHORT_FUNCTION = 3
 _ALIAS_DEPTH = 3
 
 
@@ -70,14 +71,14 @@ def _tests_torch(source: Source, test: ast.AST, depth: int = 0) -> bool:
             if node.args and (source.qualified_name(node.args[0]) or "").startswith("torch"):
                 return True
         elif _ABOUT_VERSIONS.search(last_name(node)):
-            if not _is_another_version(source, node):
+            if not _is_another_version(node):
                 return True
         elif isinstance(node, ast.Name) and depth < _ALIAS_DEPTH and _holds_a_test(source, node, depth):
             return True
     return False
 
 
-def _is_another_version(source: Source, node: ast.AST) -> bool:
+def _is_another_version(node: ast.AST) -> bool:
     """An option such as `args.version`."""
     if not isinstance(node, ast.Attribute) or "torch" in node.attr.lower():
         return False
@@ -87,7 +88,7 @@ def _is_another_version(source: Source, node: ast.AST) -> bool:
 def _holds_a_test(source: Source, name: ast.Name, depth: int) -> bool:
     for binder in source.binders(name.id, name):
         if isinstance(binder, ast.FunctionDef):
-            if len(binder.body) <= _SHORT_TRY and _tests_torch(source, binder, depth + 1):
+            if len(binder.body) <= _SHORT_FUNCTION and _tests_torch(source, binder, depth + 1):
                 return True
         elif isinstance(binder, ast.Name) and isinstance(statement := source.statement(binder), ast.Assign):
             holder = source.parent(statement)
