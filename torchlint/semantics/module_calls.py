@@ -246,6 +246,17 @@ def _call_loaded(s: Torch, checkpoint: Checkpoint, call: Call) -> Value | None:
     return _call(s, module, call) if module else None
 
 
+def note_possible_call(call: Call, receiver: Value | None) -> None:
+    """`self.encoder(x)` on an unknown `self` may be the call of a module."""
+    if (
+        isinstance(receiver, Object)
+        and call.callee is None
+        and receiver.role is None
+        and receiver.cls is None
+    ):
+        call.callee = attributes.part(receiver, call.name, call.node)
+
+
 @annotator
 def _forward_input(s: Torch, function: Function, position: int, parameter: Object, annotation: str) -> None:
     """Training sends gradients back through a module's first input."""

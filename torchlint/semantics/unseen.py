@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from torchlint.interp import attributes
 from torchlint.knowledge.harmless import HARMLESS_METHODS, is_harmless
 from torchlint.model.events import Escaped
 from torchlint.model.modules import Module
 from torchlint.model.optimizers import Optimizer
 from torchlint.model.tensors import Tensor
 from torchlint.model.values import Call, External, Function, Object, Value, contents
-from torchlint.semantics import autograd, inference, module_state, optimizers
+from torchlint.semantics import autograd, inference, module_calls, module_state, optimizers
 
 if TYPE_CHECKING:
     from torchlint.semantics.library import Torch
@@ -60,16 +59,5 @@ def shape_result(s: Torch, call: Call, receiver: Value | None, result: Object) -
     if tensors:
         autograd.opaque(s, call, inputs, result, module=module)
         if not harmless:
-            _note_possible_call(call, receiver)
+            module_calls.note_possible_call(call, receiver)
     return not harmless
-
-
-def _note_possible_call(call: Call, receiver: Value | None) -> None:
-    """`self.encoder(x)` on an unknown `self` may be the call of a module."""
-    if (
-        isinstance(receiver, Object)
-        and call.callee is None
-        and receiver.role is None
-        and receiver.cls is None
-    ):
-        call.callee = attributes.part(receiver, call.name, call.node)
