@@ -45,7 +45,7 @@ def check(trace: Trace) -> Iterator[Finding]:
         message = f"`{taken.site.code}` raises, because the tensor {state}; call `{steps}` first"
         site = _computed_at(taken.tensor)
         related = [Related(site, "the tensor comes from here")] if site else []
-        yield from trace.finding(taken.site, message, related, _fix(taken, bool(live), bool(moved)))
+        yield from trace.finding(taken.site, message, related, _fix(taken, steps))
 
 
 def _is_passed_on(taken: ArrayTaken) -> bool:
@@ -140,7 +140,7 @@ def _computed_at(tensor: Tensor) -> Site | None:
     return tensor.site
 
 
-def _fix(taken: ArrayTaken, live: bool, moved: bool) -> Fix | None:
+def _fix(taken: ArrayTaken, steps: str) -> Fix | None:
     """Both calls leave a tensor that did not need them as it is, and share its memory."""
     call = taken.site.node
     if not isinstance(call, ast.Call) or not isinstance(call.func, (ast.Attribute, ast.Name)):
@@ -149,5 +149,4 @@ def _fix(taken: ArrayTaken, live: bool, moved: bool) -> Fix | None:
     if not is_method and not (call.args and taken.call.name.startswith("numpy.")):
         return None
     node = call.func.value if isinstance(call.func, ast.Attribute) and is_method else call.args[0]
-    steps = ".detach()" * live + ".cpu()" * moved
     return Fix(f"Call `{steps}` first", [edits.Replace(node, f"$x{steps}", {"x": node})], safe=is_method)

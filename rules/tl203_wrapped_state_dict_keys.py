@@ -55,7 +55,7 @@ def check(trace: Trace) -> Iterator[Finding]:
             origins = _origins(trace, load, part, target)
             fitting = [origin.guard for origin in origins if not _differ(origin.module, target)]
             for origin in origins:
-                if _differ(origin.module, target) and _can_meet(trace, origin, load, here, fitting):
+                if _differ(origin.module, target) and _can_meet(trace, origin, load, target, here, fitting):
                     whole = part.value.role is not None  # a rebuilt dict may have been filtered by its keys
                     certain = whole and not fitting and _only_way(trace, load, target)
                     yield from _report(trace, load, target, origin, certain)
@@ -73,9 +73,9 @@ def _keys_tested(trace: Trace, load: StateLoaded, part: Part) -> bool:
     return renamed and any(atom.kind is not Kind.FREE for atom in part.guard.atoms)
 
 
-def _can_meet(trace: Trace, origin: _Origin, load: StateLoaded, here: Guard, fitting: list[Guard]) -> bool:
-    target = _module(load.owner)
-    assert target is not None
+def _can_meet(
+    trace: Trace, origin: _Origin, load: StateLoaded, target: Module, here: Guard, fitting: list[Guard]
+) -> bool:
     only_way = _only_way(trace, load, target)
     if origin.taken.managed:
         return False

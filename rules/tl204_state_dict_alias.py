@@ -54,9 +54,9 @@ def _kept_states(trace: Trace) -> Iterator[Finding]:
         if taken.site.node in reported or isinstance(module, Optimizer):
             continue
         own_uses = uses.get(taken.result, [])
-        related = _stale_use(trace, taken, module, own_uses) if isinstance(module, Module) else None
-        if related is None and isinstance(module, Module):
-            related = _stale_read(trace, taken, module)
+        related = None
+        if isinstance(module, Module):
+            related = _stale_use(trace, taken, module, own_uses) or _stale_read(trace, taken, module)
         if related is None and _is_best_so_far(trace, taken, module, own_uses):
             related = []
         if related is not None:
@@ -195,10 +195,10 @@ def _training(trace: Trace, module: Module, since: Event, until: int) -> list[Ev
     for step in trace.after(since, Stepped):
         if step.index > until:
             break
-        held = [held.module for held in step.optimizer.held if held.module is not None]
-        if not held and not step.optimizer.complete:
-            held = [call.module for call in trace.between(since, step, ModuleCalled) if call.grad_enabled]
-        if any(module.overlaps(other) for other in held):
+        trained = [held.module for held in step.optimizer.held if held.module is not None]
+        if not trained and not step.optimizer.complete:
+            trained = [call.module for call in trace.between(since, step, ModuleCalled) if call.grad_enabled]
+        if any(module.overlaps(other) for other in trained):
             found.append(step)
     for write in trace.after(since, Write):
         owner = write.tensor.storage.stands_for or write.tensor.storage.module
@@ -267,7 +267,7 @@ def _is_improvement(trace: Trace, statement: ast.stmt, named: bool) -> bool:
 
 
 def _is_read_elsewhere(trace: Trace, event: Event, target: ast.expr) -> bool:
-    """Whether the variable is read outside the branch or the loop that sets it."""
+    """Whether the variable is read outside the `if` that sets it."""
     source = trace.source
     block = source.parent(event.site.statement)
     if isinstance(target, ast.Attribute):

@@ -108,10 +108,10 @@ def _is_path(value: Value) -> bool:
         return True
     if value.operator == "Div":
         return isinstance(constant(value.operands[1]), str)
-    return _is_argument(value) or _is_named_like_path(value)
+    return _is_from_command_line(value) or _is_named_like_path(value)
 
 
-def _is_argument(value: Value) -> bool:
+def _is_from_command_line(value: Value) -> bool:
     parsed = value.owner.call if isinstance(value, Object) and value.owner is not None else None
     return parsed is not None and parsed.name.endswith("parse_args")
 
@@ -153,7 +153,7 @@ def _wrong_argument(trace: Trace, load: StateLoaded, part: Part) -> Iterator[Fin
         read = fix(
             "Read the file",
             '${torch.load}($given, map_location="cpu")',
-            not _is_named_like_path(value) or _is_argument(value),
+            not _is_named_like_path(value) or _is_from_command_line(value),
         )
         yield from trace.finding(load.site, message, fix=read)
     elif isinstance(value.role, (Module, Optimizer)) and value.role.built is not None:

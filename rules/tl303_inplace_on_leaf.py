@@ -9,7 +9,6 @@ from torchlint.api import (
     Fix,
     GradFlagSet,
     GradientFlow,
-    Guard,
     Module,
     ModuleCalled,
     Related,
@@ -28,8 +27,7 @@ def check(trace: Trace) -> Iterator[Finding]:
         if not write.on_leaf or write.site.statement in reported:
             continue
         leaf = write.tensor.base
-        refused = write.on_leaf if leaf.flag_test is None else write.on_leaf & leaf.flag_test
-        if not _is_refused(trace, write, refused):
+        if not _is_refused(trace, write):
             continue
         reported.add(write.site.statement)
         site = out_of_place.place_to_change(trace, write)
@@ -47,14 +45,11 @@ def check(trace: Trace) -> Iterator[Finding]:
         yield from trace.finding(site, message, related, fix)
 
 
-def _is_refused(trace: Trace, write: Write, refused: Guard) -> bool:
+def _is_refused(trace: Trace, write: Write) -> bool:
     leaf = write.tensor.base
-    if leaf.flag_test is not None:
-        proven = trace.proves(write.guard & refused) and trace.proves(write, unless=[~write.on_leaf])
-    else:
-        proven = trace.proves(write, unless=[~refused])
     return (
-        proven
+        (leaf.flag_test is None or trace.proves(write.guard & write.on_leaf & leaf.flag_test))
+        and trace.proves(write, unless=[~write.on_leaf])
         and _gradients_are_on(trace, write)
         and (_reads_gradient(write) or trace.shared(GradientFlow).is_trainable(leaf, write))
     )

@@ -36,7 +36,7 @@ def check(trace: Trace) -> Iterator[Finding]:
         if backward.site.node not in reported and cut.site.node not in reported:
             reported.add(cut.site.node)
             message = (
-                f"the loss is cut by {_SPELLINGS.get(cut.how, f'`{cut.how}`')} from all the parameters that "
+                f"the loss is cut by {_spelling(cut)} from all the parameters that "
                 f"`{step.site.code}` updates, so they never get a gradient; keep them connected"
             )
             related = [
@@ -79,6 +79,10 @@ def _expects_error(site: Site) -> bool:
     )
 
 
+def _spelling(cut: cuts.Cut) -> str:
+    return _SPELLINGS.get(cut.how, f"`{cut.how}`")
+
+
 def _place(cut: cuts.Cut) -> Site:
     return (_switch(cut.site) if cut.how == "no_grad" else None) or cut.site
 
@@ -92,17 +96,15 @@ def _switch(site: Site) -> Site | None:
                 name = calls.last_name(getattr(manager, "func", manager))
                 if name in ("no_grad", "inference_mode", "set_grad_enabled"):
                     return frame.at(manager)
-    for call in site.source.nodes(ast.Call):
-        is_switch = calls.last_name(call.func) == "set_grad_enabled" and site.at(
-            call
-        ).statement is site.source.parent(call)
+    for call in site.source.calls_to(["set_grad_enabled"]):
+        is_switch = site.source.statement(call) is site.source.parent(call)
         if is_switch and calls.literal(calls.argument(call, "mode", 0)) is False:
             return Site(site.source, call)
     return None
 
 
 def _finding(trace: Trace, backward: Site, cut: cuts.Cut, others: tuple[cuts.Cut, ...]) -> Iterator[Finding]:
-    how = _SPELLINGS.get(cut.how, f"`{cut.how}`")
+    how = _spelling(cut)
     outcome = (
         "`requires_grad` on the result only hides it, and `backward()` reaches no weight"
         if cut.forced

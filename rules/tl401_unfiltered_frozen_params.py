@@ -37,8 +37,8 @@ def check(trace: Trace) -> Iterator[Finding]:
         if raises
         else "which it skips today, and rejects up to torch 0.4.0"
     )
-    gifts: list[OptimizerBuilt | GroupAdded] = [*trace.all(OptimizerBuilt), *trace.all(GroupAdded)]
-    for build in gifts if trace.all(GradFlagSet) else ():
+    takers: list[OptimizerBuilt | GroupAdded] = [*trace.all(OptimizerBuilt), *trace.all(GroupAdded)]
+    for build in takers if trace.all(GradFlagSet) else ():
         unfiltered = [held for held in build.held if not held.filtered and not held.partial]
         frozen = [(held, freeze) for held in unfiltered for freeze in frozen_in(trace, build, held)]
         if not frozen or not build.optimizer.confirmed:
@@ -105,11 +105,12 @@ def _is_private(trace: Trace, build: OptimizerBuilt) -> bool:
             isinstance(role, Module) and any(role.overlaps(own, build.index) for own in modules)
         )
 
-    states = [*trace.all(StateTaken, asides=True), *trace.all(StateLoaded, asides=True)]
+    states: list[StateTaken | StateLoaded] = [
+        *trace.all(StateTaken, asides=True),
+        *trace.all(StateLoaded, asides=True),
+    ]
     if any(
-        isinstance(e, (StateTaken, StateLoaded))
-        and not isinstance(e.owner.role, Module)
-        and (e.owner.role is optimizer or e.owner.call is None)
+        not isinstance(e.owner.role, Module) and (e.owner.role is optimizer or e.owner.call is None)
         for e in states
     ):
         return False

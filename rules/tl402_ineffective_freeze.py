@@ -146,9 +146,8 @@ def _module(trace: Trace, value: Value) -> Module | None:
         return _module(trace, whole) if whole.role is None and whole.owner is not None else None
     if not _LAYER_NAME.fullmatch(value.key):
         return None
-    return _module(trace, whole) and (
-        value.latent if isinstance(value.latent, Module) else _module(trace, whole)
-    )
+    outer = _module(trace, whole)
+    return value.latent if outer and isinstance(value.latent, Module) else outer
 
 
 def _called(trace: Trace) -> set[Module]:

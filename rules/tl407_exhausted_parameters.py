@@ -26,8 +26,10 @@ def check(trace: Trace) -> Iterator[Finding]:
             uses.setdefault(use.role, []).append(use)
     reported: set[ast.AST | None] = set()
     for role, events in uses.items():
-        made = _one_shot(trace, role) if len(events) > 1 else None
-        if len(events) > 1 and made not in reported and (pair := _drained_and_used(trace, events)):
+        if len(events) < 2:
+            continue
+        made = _one_shot(trace, role)
+        if made not in reported and (pair := _drained_and_used(trace, events)):
             reported.add(made)
             yield from _report(trace, *pair)
 

@@ -149,13 +149,12 @@ def _may_test_for_it(frame: Site, branch: ast.AST) -> bool:
     if not isinstance(branch, (ast.If, ast.IfExp)):
         return isinstance(branch, (ast.Try, ast.BoolOp, ast.While))
     return any(
-        isinstance(node, (ast.Call, ast.Is, ast.IsNot, ast.In, ast.NotIn, ast.Subscript))
+        isinstance(node, (ast.Call, ast.Is, ast.IsNot, ast.In, ast.NotIn, ast.Not, ast.Eq, ast.Subscript))
         or (isinstance(node, ast.Name) and node.id != "self")
         or (
             isinstance(node, ast.Attribute)
             and (node.attr == "training" or layer_kinds.is_reassigned(frame, node.attr))
         )
-        or isinstance(node, (ast.Not, ast.Eq))
         for node in ast.walk(branch.test)
     )
 

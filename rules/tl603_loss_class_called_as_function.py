@@ -93,9 +93,7 @@ def _alias(trace: Trace, call: Call) -> ast.expr | None:
     source, name = trace.source, call.name.rpartition(".")[2]
     if not call.name.startswith("torch.") or _names_class(call):
         return None
-    mentions: list[ast.expr] = [node for node in source.nodes(ast.Attribute) if node.attr == name]
-    mentions += [node for node in source.nodes(ast.Name) if node.id == name]
-    bare = [node for node in mentions if getattr(source.parent(node), "func", None) is not node]
+    bare = [node for node in source.named([name]) if getattr(source.parent(node), "func", None) is not node]
     return bare[0] if len(bare) == 1 and call.callee in trace.values(bare[0]) else None
 
 

@@ -104,7 +104,8 @@ def _by_position(trace: Trace, event: Replicated) -> Fix | None:
         if name is None or event.site.source is not trace.source:
             return None
         span = trace.source.span(keyword)
-        changes.append(edits.ReplaceText(type(span)(span[0], span[1], span[0], span[1] + name.end()), ""))
+        prefix = span._replace(end_line=span.line, end_column=span.column + name.end())
+        changes.append(edits.ReplaceText(prefix, ""))
     return Fix("Pass by position", changes, safe=True)
 
 

@@ -69,7 +69,7 @@ def _lost_writes(
     for write in within:
         if isinstance(write, MemberSet) and write.module in inside and _sets_state(write):
             writes.setdefault((write.module, write.name), write)
-    # What a call of the bare module sets does last.
+    # A call of the bare module makes no replicas, so what it sets is kept.
     if writes and any(
         call.outer is None
         and call.module in inside

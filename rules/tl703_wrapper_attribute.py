@@ -17,6 +17,7 @@ from torchlint.api import (
     Trace,
     Wrapped,
     edits,
+    is_reference,
     is_tested,
     may_tell_apart,
     rule,
@@ -117,12 +118,8 @@ def _is_checked(event: Event, module: Module, wraps: list[Wrapped], optional: bo
     return optional and may_tell_apart(event, wraps)
 
 
-def _is_plain(node: ast.expr) -> bool:
-    return isinstance(node, ast.Name) or (isinstance(node, ast.Attribute) and _is_plain(node.value))
-
-
 def _either_way(node: ast.AST, replaced: ast.expr | None = None, safe: bool = True) -> Fix | None:
-    if not isinstance(node, (ast.Attribute, ast.Subscript)) or not _is_plain(node.value):
+    if not isinstance(node, (ast.Attribute, ast.Subscript)) or not is_reference(node.value):
         return None
     edit = edits.Replace(replaced or node, 'getattr($model, "module", $model)', {"model": node.value})
     return Fix("Unwrap only a wrapped model", [edit], safe)

@@ -1,4 +1,3 @@
-import ast
 from collections.abc import Iterator
 
 from torchlint.api import Finding, Fix, Site, Trace, calls, edits, legacy_findings, rule
@@ -12,8 +11,8 @@ def check(trace: Trace) -> Iterator[Finding]:
     if trace.target < _ADDED:
         return
     source = trace.source
-    for call in source.nodes(ast.Call):
-        if calls.last_name(call.func) != "load" or source.qualified_name(call.func) != "torch.load":
+    for call in source.calls_to(["load"]):
+        if source.qualified_name(call.func) != "torch.load":
             continue
         # A custom unpickler cannot be combined with `weights_only=True`.
         if not (calls.omits(call, "weights_only") and calls.omits(call, "pickle_module", 2)):
