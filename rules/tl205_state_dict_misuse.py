@@ -217,7 +217,7 @@ def _result_as_model(trace: Trace, load: StateLoaded) -> Iterator[Finding]:
         isinstance(n, ast.Name) and n.id == target.id for n in ast.walk(node)
     ):
         split: list[edits.Edit] = [
-            edits.Insert(statement, f"{target.id} = {load.site.source.code(receiver)}"),
+            edits.Insert(statement, f"{target.id} = {edits.verbatim(load.site.source.code(receiver))}"),
             edits.Replace(receiver, target.id),
             edits.Replace(statement, "$load", {"load": node}),
         ]

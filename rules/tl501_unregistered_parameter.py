@@ -73,7 +73,7 @@ def _converted(trace: Trace) -> Iterator[Finding]:
                     f"{_LOST}; {'convert' if moved else 'compute'} first and call `nn.Parameter` last"
                 )
                 yield from trace.finding(
-                    event.site, message, related, registration_edits.wrap_last(trace, tensor, parameter)
+                    event.site, message, related, registration_edits.wrap_last(tensor, parameter)
                 )
 
 

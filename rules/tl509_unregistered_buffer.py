@@ -11,6 +11,7 @@ from torchlint.api import (
     Stored,
     Tensor,
     Trace,
+    constant,
     edits,
     module_moves,
     roles,
@@ -52,7 +53,22 @@ def _fix(trace: Trace, stored: Stored) -> Fix | None:
     code = f"$owner.register_buffer({stored.key!r}, $value{', persistent=False' if keeps_keys else ''})"
     change = edits.Replace(statement, code, {"owner": target.value, "value": statement.value})
     safe = keeps_keys and trace.can_run((1, 6, 0)) and not _relies_on_staying(trace, stored)
-    return Fix("Register it as a buffer", [change], safe)
+    return Fix("Register it as a buffer", [change], safe and _only_holds_tensors(trace, target))
+
+
+def _only_holds_tensors(trace: Trace, target: ast.Attribute) -> bool:
+    """A buffer refuses to be set to anything but a tensor or None."""
+    for node in trace.source.named([target.attr]):
+        if node is target or not isinstance(node, ast.Attribute) or not isinstance(node.ctx, ast.Store):
+            continue
+        statement = trace.source.parent(node)
+        if isinstance(statement, ast.AugAssign):
+            continue
+        given = statement.value if isinstance(statement, (ast.Assign, ast.AnnAssign)) else None
+        values = trace.values(given) if given else []
+        if not values or not all(isinstance(v.role, Tensor) or constant(v, ...) is None for v in values):
+            return False
+    return True
 
 
 def _exists_already(trace: Trace, stored: Stored) -> bool:

@@ -120,9 +120,7 @@ def _fix(trace: Trace, call: Call, alias: ast.expr | None) -> Fix | None:
             return Fix("Build an instance", [edits.Replace(alias, "$cls()", {"cls": alias})], safe=True)
     if not _names_class(call) or any(given.arg is None for given in settings):
         return None
-    options = ", ".join(f"{given.arg}={trace.source.code(given.value)}" for given in settings).replace(
-        "$", "$$"
-    )
+    options = edits.verbatim(", ".join(f"{given.arg}={trace.source.code(given.value)}" for given in settings))
     changes: list[edits.Edit] = [edits.Replace(node.func, f"$cls({options})", {"cls": node.func})]
     return Fix(
         "Call an instance", changes + [edits.RemoveArgument(node, given) for given in settings], safe=True

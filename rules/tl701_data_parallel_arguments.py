@@ -92,7 +92,9 @@ def _by_position(trace: Trace, event: Replicated) -> Fix | None:
     forward = cls.lookup("forward") if cls else None
     if not isinstance(node, ast.Call) or calls.is_unpacked(node) or not isinstance(forward, Function):
         return None
-    following = [parameter.arg for parameter in forward.definition.args.args[1 + len(node.args) :]]
+    signature = forward.definition.args
+    by_position = [*(None for _ in signature.posonlyargs), *(parameter.arg for parameter in signature.args)]
+    following = by_position[1 + len(node.args) :]
     roles = [value.role for value in trace.values(node.func)]
     if not all(isinstance(role, Module) and role.unwrapped().value.cls is cls for role in roles):
         return None

@@ -153,7 +153,7 @@ def _fix(trace: Trace, build: SamplerBuilt, event: Event, epochs: Loop) -> Fix |
         and binding.value is build.site.node
         and build.site.caller is epochs.site.caller
     ):
-        sampler = build.site.source.code(binding.targets[0])
+        sampler = edits.verbatim(build.site.source.code(binding.targets[0]))
     else:
         stable = (
             n

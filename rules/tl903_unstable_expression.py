@@ -38,6 +38,10 @@ def _log_of_sum(trace: Trace, call: ast.Call, total: ast.expr) -> Iterator[Findi
     if exponent is None or (isinstance(exponent, ast.BinOp) and isinstance(exponent.op, ast.Sub)):
         return
     arguments = "$x, dim=$dim" if "dim" in parts else "$x.flatten(), dim=0"
+    if trace.source.qualified_name(total.func) == "builtins.sum":  # it adds up rows, and takes a start
+        if len(parts) > 1:
+            return
+        arguments = "$x, dim=0"
     arguments += ", keepdim=$keepdim" if "keepdim" in parts else ""
     code = f"${{torch.logsumexp}}({arguments})"
     yield _finding(trace, call, "`log(sum(exp(x)))` overflows", "logsumexp", code, x=exponent, **parts)

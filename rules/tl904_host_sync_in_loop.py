@@ -47,8 +47,9 @@ def _loops_over_elements(trace: Trace) -> Iterator[Loop]:
     if not steps:
         return
     running = {outer.loop for event in trace.all(ModuleCalled) for outer in event.iterations}
-    passes = {event.iteration for kind in (Stored, Operation) for event in trace.all(kind) if event.iteration}
-    for inner in passes:
+    passes = {e.iteration: None for kind in (Stored, Operation) for e in trace.all(kind) if e.iteration}
+    # Outer loops first, so that a read in nested ones is laid to the innermost.
+    for inner in sorted(passes, key=lambda each: len(list(each.nest()))):
         step = next((outer for outer in inner.nest() if outer in steps), inner)
         if step is inner or not inner.loop.summarised or inner.loop in running:
             continue

@@ -157,6 +157,8 @@ CASES = {
         major, minor = torch.__version__.split(".")[:2]
         reveal(int(major) >= 1)  # True
         reveal(version.parse(torch.__version__) < version.parse("2.9"))  # False
+        reveal(torch.__version__ >= (1, 9))  # True
+        reveal(torch.__version__ < ("1", "9", "0a0"))  # False
     """,
 }
 

@@ -347,6 +347,7 @@ def _setattr(m: Machine, call: Call) -> Value | None:
     if isinstance(constant(name), str):
         attributes.write(m, holder, constant(name), value, call.node)
     elif isinstance(holder, Object):
+        # A name that we cannot read gets a stand-in, which is not for messages.
         m.library.set_attribute(holder, f"<{id(name)}>", value, call.node)
         attributes.put(m, holder, name, value, call.node)
     return NONE

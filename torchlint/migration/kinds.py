@@ -18,6 +18,7 @@ from torchlint.syntax.calls import argument, is_unpacked, keyword, last_name, li
 from torchlint.syntax.source import Source
 
 _DEPTH = 40
+_OPERATORS_DEEP = 6
 _MASK_DTYPES = {"torch.uint8": "uint8", "torch.bool": "bool"}
 _MASK_TYPES = {"ByteTensor": "uint8", "BoolTensor": "bool"}
 _BITWISE = (ast.BitAnd, ast.BitOr, ast.BitXor)
@@ -96,7 +97,7 @@ class Kinds:
             is_instance = made.startswith("torch.") and made.rpartition(".")[2][0].isupper()
             return Kind(maker=made) if is_instance else _UNKNOWN
         tensor = value.role
-        if tensor.passed_type_tests is not TRUE:
+        if _may_be_of_another_type(tensor):
             return _UNKNOWN  # a value does not say on which side of the test it was seen
         # The flow analysis says where the tensor was computed, and that expression says what it is.
         kind, origin = _UNKNOWN, tensor.origin
@@ -252,6 +253,16 @@ def _is_reduced(loss: ast.Call, size_average_position: int) -> bool:
         reduction in ("mean", "sum", "batchmean", "elementwise_mean")
         and literal(argument(loss, "reduce"), True) is True
     )
+
+
+def _may_be_of_another_type(tensor: Tensor, depth: int = _OPERATORS_DEEP) -> bool:
+    """Whether a type test left that open, for it or for all that operators and indexing made it from."""
+    if tensor.passed_type_tests is not TRUE:
+        return True
+    origin = tensor.origin
+    if not depth or origin is None or origin.call is not None or not origin.operands:
+        return False
+    return all(_may_be_of_another_type(operand.tensor, depth - 1) for operand in origin.operands)
 
 
 def _rank_of_sizes(kinds: Kinds, sizes: list[ast.expr]) -> int | None:

@@ -36,11 +36,10 @@ def _bool_subtraction(source: Source, kinds: Kinds, node: ast.BinOp) -> Iterator
     if literal(node.left) != 1:
         yield idiom("bool-subtraction", node, subject)
         return
-    parent = source.parent(node)
     # As a number, the result must stay one: bool tensors saturate in a sum and refuse a difference.
     if isinstance(literal(node.left), float):
         code = "(~$mask).float()"
-    elif isinstance(parent, ast.BinOp) and isinstance(parent.op, (ast.Add, ast.Sub)):
+    elif _is_sum(source.parent(node)):
         code = "(~$mask).long()"
     else:
         code = "~$mask"
@@ -49,7 +48,23 @@ def _bool_subtraction(source: Source, kinds: Kinds, node: ast.BinOp) -> Iterator
         node,
         subject,
         Replace(node, code, {"mask": node.right}),
-        exact=kinds.as_written(node.right).mask == "bool",
+        exact=kinds.as_written(node.right).mask == "bool"
+        and not (code == "~$mask" and _is_summed_later(source, node)),
+    )
+
+
+def _is_sum(node: ast.AST | None) -> bool:
+    return isinstance(node, (ast.BinOp, ast.AugAssign)) and isinstance(node.op, (ast.Add, ast.Sub))
+
+
+def _is_summed_later(source: Source, node: ast.BinOp) -> bool:
+    """Such a variable may serve both as a mask and as a number, which no one dtype does."""
+    statement = source.parent(node)
+    names = [last_name(target) for target in statement.targets] if isinstance(statement, ast.Assign) else []
+    body = source.body_around(node)
+    return any(
+        _is_sum(source.parent(use)) and (isinstance(use, ast.Attribute) or body in source.ancestors(use))
+        for use in source.named(names)
     )
 
 

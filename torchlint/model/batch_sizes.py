@@ -50,7 +50,8 @@ def _is_full(trace: Trace, value: Value, devices: int) -> bool:
         return shape[0] % devices == 0
     batch = _before_conversions(value.role, "part", "view") if isinstance(value.role, Tensor) else None
     built = next((drawn.loader.built for drawn in trace.all(BatchDrawn) if drawn.tensor is batch), None)
-    if built is None or constant(built.get(9, "drop_last")) is not True:
+    if built is None or constant(built.get(8, "drop_last")) is not True:
         return False
     size = built.get(1, "batch_size")
-    return size is not None and constant(size, devices) % devices == 0
+    rows = constant(size, devices)
+    return size is not None and isinstance(rows, int) and rows % devices == 0

@@ -20,6 +20,11 @@ from torchlint.syntax.source import Span
 Parts = Mapping[str, ast.AST]
 
 
+def verbatim(text: str) -> str:
+    """Text of the user's, made fit to stand in a template."""
+    return text.replace("$", "$$")
+
+
 @dataclass(frozen=True)
 class Replace:
     """Replace an expression or a statement."""

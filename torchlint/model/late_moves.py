@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from torchlint.model.checkpoints import StateDict, StateLoaded
@@ -17,14 +16,6 @@ from torchlint.model.trace import Evidence, Trace
 from torchlint.model.values import constant, roles
 
 _SCHEDULING = re.compile(r"sched|warmup|lr|learning_rate|save|log", re.IGNORECASE)
-
-
-@dataclass(eq=False, repr=False)
-class DeviceUsed(Event):
-    """Something whose outcome depends on where parameters are, or on the current GPU."""
-
-    module: Module | None
-    """None if it may concern any."""
 
 
 class LateMove(NamedTuple):

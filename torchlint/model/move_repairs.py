@@ -11,10 +11,11 @@ from torchlint.model import edits
 from torchlint.model.checkpoints import Saved, StateTaken
 from torchlint.model.events import Escaped, Event, Stored
 from torchlint.model.findings import Fix
-from torchlint.model.late_moves import DeviceUsed, LateMove
+from torchlint.model.late_moves import LateMove
 from torchlint.model.modules import MemberSet, Module, ModuleCalled, ModuleMoved
 from torchlint.model.naming import dotted, expression_for, is_pure, names_bound, names_read
 from torchlint.model.optimizers import Optimizer, Stepped
+from torchlint.model.placement import DeviceUsed
 from torchlint.model.sites import Site
 from torchlint.model.tensors import Operation
 from torchlint.model.trace import Trace
@@ -264,9 +265,7 @@ def _lifted(
     if whole:
         return [*changes, edits.Move(last, anchor)]
     parts: dict[str, ast.AST] = {"module": receiver}
-    arguments = ", ".join(
-        source.code(argument).replace("$", "$$") for argument in [*call.args, *call.keywords]
-    )
+    arguments = ", ".join(edits.verbatim(source.code(argument)) for argument in [*call.args, *call.keywords])
     code = f"$module.{call.func.attr}({arguments})"
     changes.append(_insert_under(tests, anchor, code, parts))
     if _moved_name(statement) and len(source.block(statement)) > 1 and not must_stay and not loops:
@@ -350,7 +349,7 @@ def _repeated(
     parts: dict[str, ast.AST] = {"module": name}
     argument = ""
     if call.args and isinstance(call.args[0], Const):
-        argument = repr(call.args[0].value).replace("$", "$$")
+        argument = edits.verbatim(repr(call.args[0].value))
     elif call.args and (spelled := _self_contained(trace, late.move.site)) is not None:
         parts["device"], argument = spelled, "$device"
     elif call.args:

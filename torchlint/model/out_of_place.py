@@ -175,7 +175,7 @@ def _is_statement(trace: Trace, call: ast.Call) -> bool:
 
 
 def _rebinding(target: ast.expr) -> str:
-    return ast.unparse(target).replace("$", "$$") + " = $value"
+    return edits.verbatim(ast.unparse(target)) + " = $value"
 
 
 def _pure_form(write: Write, target: ast.expr) -> Iterator[edits.Edit]:

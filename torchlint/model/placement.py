@@ -8,9 +8,17 @@ from torchlint.model.devices import Place
 from torchlint.model.events import Event
 from torchlint.model.guards import Guard
 from torchlint.model.loaders import Loader
-from torchlint.model.modules import ModuleCalled
+from torchlint.model.modules import Module, ModuleCalled
 from torchlint.model.tensors import Operation, Tensor
 from torchlint.model.values import Call, Options
+
+
+@dataclass(eq=False, repr=False)
+class DeviceUsed(Event):
+    """Something whose outcome depends on where parameters are, or on the current GPU."""
+
+    module: Module | None
+    """None if it may concern any."""
 
 
 @dataclass(eq=False, repr=False)

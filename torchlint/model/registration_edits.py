@@ -67,7 +67,7 @@ def _has_plain_keys(holding: Holding) -> bool:
     )
 
 
-def wrap_last(trace: Trace, tensor: Tensor, parameter: Tensor) -> Fix | None:
+def wrap_last(tensor: Tensor, parameter: Tensor) -> Fix | None:
     """`Parameter(x).cuda()` becomes `Parameter(x.cuda())`."""
     assert tensor.site is not None and parameter.site is not None
     source, whole, made = tensor.site.source, tensor.site.node, parameter.site.node
@@ -78,7 +78,7 @@ def wrap_last(trace: Trace, tensor: Tensor, parameter: Tensor) -> Fix | None:
     ):
         return None
     data = calls.argument(made, "data", 0)
-    before, found, after = source.code(whole).replace("$", "$$").partition(source.code(made))
+    before, found, after = map(edits.verbatim, source.code(whole).partition(source.code(made)))
     if data is None or not found or "\n" in before + after:
         return None
     changes = [
@@ -131,7 +131,7 @@ def build_in_constructor(trace: Trace, site: Site, name: str) -> Fix | None:
         return None
     changes: list[edits.Edit] = [
         edits.Insert(
-            constructor.body[-1], f"self.{attribute} = {source.code(node).replace('$', '$$')}", after=True
+            constructor.body[-1], f"self.{attribute} = {edits.verbatim(source.code(node))}", after=True
         ),
         edits.Replace(node, f"self.{attribute}"),
     ]

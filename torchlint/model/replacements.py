@@ -89,7 +89,8 @@ def _members(trace: Trace, build: OptimizerBuilt, held: Weights) -> Iterator[Rep
         if any(_left_out(trace, build, change, part) for part in fresh) and (
             use := _use(trace, build, change)
         ):
-            yield change, f"`{name}` is set" if name else "this layer is set", use
+            is_spelt_out = bool(name) and not name.startswith("<")
+            yield change, f"`{name}` is set" if is_spelt_out else "this layer is set", use
 
 
 def _adopts_weight(trace: Trace, build: OptimizerBuilt, part: Role, held: Weights) -> bool:

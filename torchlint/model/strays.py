@@ -255,7 +255,7 @@ class _Search:
         if isinstance(stored.value, (Sequence, Mapping)) and self._is_shared_and_filled(stored):
             return True
         classes: list[Class] = stored.holder.cls.mro if stored.holder.cls is not None else []
-        assignment = re.compile(rf"\.{stored.key}\b(\[.*\])?(\.data)? *(,[^=(\n]*)?=[^=]")
+        assignment = re.compile(rf"\.{re.escape(str(stored.key))}\b(\[.*\])?(\.data)? *(,[^=(\n]*)?=[^=]")
         for cls in classes:
             source = cls.scope.unit.source
             for member in cls.definition.body if source is not None else ():

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING
 
-from torchlint.model.late_moves import DeviceUsed
 from torchlint.model.modules import Module
+from torchlint.model.placement import DeviceUsed
 from torchlint.model.tensors import Tensor
 from torchlint.model.values import Call, Object, Value, roles, roles_among
 from torchlint.semantics.registry import UNSEEN, observer, observer_of

@@ -43,9 +43,13 @@ def _manager(s: Torch, call: Call) -> Value:
         else conditions.truth(m, call.get(0, "mode") or YES, call.node)
     )
     if call.name.endswith(("no_grad", "inference_mode")):
-        return GradMode(FALSE, flag).attach(Object(call.node)).value
-    if call.name.endswith("set_grad_enabled") and isinstance(call.site.source.parent(call.node), ast.Expr):
-        switch(s, m.path & flag, m.path & ~flag)
+        return GradMode(~flag, flag).attach(Object(call.node)).value
+    if call.name.endswith("set_grad_enabled"):
+        user = call.site.source.parent(call.node)
+        if isinstance(user, ast.Expr):
+            switch(s, m.path & flag, m.path & ~flag)
+        elif isinstance(user, ast.Assign):  # it acts at once, but a `with` may yet undo that
+            switch(s, m.path & flag, FALSE)
     return GradMode(flag, ~flag).attach(Object(call.node)).value
 
 

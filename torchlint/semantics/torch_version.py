@@ -23,7 +23,8 @@ _ADDED: dict[str, TorchVersion] = {
 
 
 def _release(version: object) -> tuple[int, ...]:
-    parts = version if isinstance(version, tuple) else re.findall(r"\d{1,9}", str(version).partition("+")[0])
+    """Of a string or a tuple."""
+    parts = re.findall(r"\d{1,9}", str(version).partition("+")[0])
     return (*(int(part) for part in parts[:3]), 0, 0, 0)[:3]
 
 
