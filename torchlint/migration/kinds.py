@@ -260,9 +260,10 @@ def _may_be_of_another_type(tensor: Tensor, depth: int = _OPERATORS_DEEP) -> boo
     if tensor.passed_type_tests is not TRUE:
         return True
     origin = tensor.origin
-    if not depth or origin is None or origin.call is not None or not origin.operands:
+    if not depth or origin is None or origin.call is not None:
         return False
-    return all(_may_be_of_another_type(operand.tensor, depth - 1) for operand in origin.operands)
+    grounds = [operand.tensor for operand in origin.operands if operand.tensor.certain]
+    return bool(grounds) and all(_may_be_of_another_type(ground, depth - 1) for ground in grounds)
 
 
 def _rank_of_sizes(kinds: Kinds, sizes: list[ast.expr]) -> int | None:
