@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 _MAX_PASSES = 10
 _FILES_PER_PROCESS = 4
 """Left to choose, a run starts no process for fewer."""
+_FILES_PER_THREAD = 8
+"""A thread costs as much as a small file, but progress shows and results are kept only between threads."""
 
 
 @dataclass
@@ -133,7 +135,7 @@ class Run:
         if not jobs:
             return
         from torchlint.engine.check import Checker
-        from torchlint.engine.worker import work_on_file
+        from torchlint.engine.worker import work_on_files
 
         left = dict.fromkeys(jobs)
         count = min(self.processes or min(_cores(), len(jobs) // _FILES_PER_PROCESS), len(jobs))
@@ -144,8 +146,10 @@ class Run:
                 del left[job]
                 yield job, outcome
         checker = Checker()
-        for job in left:
-            yield job, work_on_file(checker, job)
+        waiting = list(left)
+        for start in range(0, len(waiting), _FILES_PER_THREAD):
+            batch = waiting[start : start + _FILES_PER_THREAD]
+            yield from zip(batch, work_on_files(checker, batch), strict=True)
 
 
 def _cores() -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from torchlint.engine.check import Checker, unreadable
 from torchlint.engine.files import digest, read_file
@@ -10,6 +10,10 @@ from torchlint.engine.jobs import Job, Outcome, crash
 from torchlint.engine.runtime import with_deep_stack
 from torchlint.model.diagnostics import Diagnostic
 from torchlint.syntax.limits import MAX_FILE_BYTES
+
+
+def work_on_files(checker: Checker, jobs: Sequence[Job]) -> list[Outcome]:
+    return with_deep_stack(lambda: [work_on_file(checker, job) for job in jobs])
 
 
 def work_on_file(checker: Checker, job: Job) -> Outcome:

@@ -7,6 +7,7 @@ _ACTING = tuple(_GROUPS["acting"])
 
 HARMLESS_PACKAGES = _GROUPS["package"]
 HARMLESS_METHODS = _GROUPS["method"]
+OTHER_FRAMEWORKS = _GROUPS["other"]
 
 
 def is_harmless(dotted: str) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import re
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from torchlint.interp import attributes
@@ -30,6 +29,8 @@ def is_described(package: str, checked_path: str) -> bool:
     """A copy of a framework in the project is known better from the table, except to its own files."""
     if package not in PACKAGES:
         return False
+    from pathlib import Path  # slow to import, and few runs get here
+
     folders = Path(checked_path).absolute().parents
     return not any(folder.name == package and (folder / "__init__.py").is_file() for folder in folders)
 

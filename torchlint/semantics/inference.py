@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from torchlint.knowledge.harmless import HARMLESS_PACKAGES
 from torchlint.knowledge.operations import operation
-from torchlint.knowledge.tables import read_groups
 from torchlint.knowledge.tensor_api import ONLY_ON_TENSORS
 from torchlint.model.checkpoints import Checkpoint
 from torchlint.model.loaders import Loader
@@ -35,7 +34,6 @@ from torchlint.semantics.registry import annotator
 if TYPE_CHECKING:
     from torchlint.semantics.library import Torch
 
-OTHER_FRAMEWORKS = read_groups("harmless.tsv")["other"]
 _ONLY_ON_MODULES = frozenset(
     [
         "parameters",

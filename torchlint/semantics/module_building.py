@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from torchlint.interp import budgets
 from torchlint.knowledge.frameworks import network_kind
+from torchlint.knowledge.harmless import OTHER_FRAMEWORKS
 from torchlint.knowledge.layers import MAPPING_CONTAINERS, SEQUENCE_CONTAINERS
 from torchlint.model.devices import UNKNOWN_PLACE
 from torchlint.model.guards import Guard
@@ -33,7 +34,6 @@ from torchlint.model.values import (
     roles,
 )
 from torchlint.semantics import module_containers, module_tree
-from torchlint.semantics.inference import OTHER_FRAMEWORKS
 from torchlint.semantics.registry import constructor, function, method, setter, unseen
 
 if TYPE_CHECKING:

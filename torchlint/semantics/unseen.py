@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from torchlint.knowledge.harmless import HARMLESS_METHODS, is_harmless
+from torchlint.knowledge.harmless import HARMLESS_METHODS, OTHER_FRAMEWORKS, is_harmless
 from torchlint.model.events import Escaped
 from torchlint.model.modules import Module
 from torchlint.model.optimizers import Optimizer
 from torchlint.model.tensors import Tensor
 from torchlint.model.values import Call, External, Function, Object, Value, contents
-from torchlint.semantics import autograd, inference, module_calls, module_state, optimizers
+from torchlint.semantics import autograd, module_calls, module_state, optimizers
 
 if TYPE_CHECKING:
     from torchlint.semantics.library import Torch
@@ -26,11 +26,7 @@ def shape_result(s: Torch, call: Call, receiver: Value | None, result: Object) -
         "tolist",
     )
     package = call.name.partition(".")[0] if external else ""
-    if (
-        from_array
-        or package in inference.OTHER_FRAMEWORKS
-        or (package == "numpy" and call.name != "numpy.load")
-    ):
+    if from_array or package in OTHER_FRAMEWORKS or (package == "numpy" and call.name != "numpy.load"):
         # Arrays share many method names with tensors, and must not be taken for them.
         result.builtin = "array"
         return False
