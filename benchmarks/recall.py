@@ -1,30 +1,44 @@
-"""Put the five main bugs into correct scripts by mechanical edits, and count how many are found.
+"""Put everyday bugs into real projects, one at a time, and count how many are found.
 
-Each edit is made alone, in memory, and the file is checked at its place in its project. Whether an
-edit meets its rule's definition is decided from syntax alone, without torchlint's analysis. It
-counts as found if the rule reports the edited statement, or names it as a related location.
+Whether an edit makes a bug is decided from syntax and names, without torchlint's analysis. It counts as
+found if the rule reports the edited statement, or, for a slip that may show anywhere in the project, if
+the edited file or one that reads it has one more finding of the rule. `recall_labels.tsv` lists the edits
+that turned out to make no bug; they are left out, and counted.
 """
 
 from __future__ import annotations
 
 import argparse
 import ast
+import random
 import re
+import shutil
+import tempfile
 import warnings
 from collections import Counter
 from collections.abc import Container, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from itertools import count, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from corpora import add_work_option, python_files, resolve
+import recall_loops
+import recall_models
+from corpora import add_work_option, resolve
 from recall_optimizers import late_moves, unfiltered
+from recall_project import Project
 from recall_syntax import Mutation, says
 from recall_tensors import inplace_writes, unmapped_loads, volatile_flags
 
 import torchlint
+from torchlint.engine.configuration import Configuration
+from torchlint.engine.discovery import Target, discover
+from torchlint.engine.jobs import Outcome
+from torchlint.engine.run import LintRun
 
-RULES = ("TL101", "TL201", "TL202", "TL301", "TL302", "TL401")
+_FIRST_RULES = ("TL101", "TL201", "TL202", "TL301", "TL302", "TL401")
+RULES = tuple(sorted({*_FIRST_RULES, "TL103", "TL403", "TL410", "TL502", "TL505", "TL506", "TL509", "TL704"}))
 _MOVES = r"\.(cuda|to)\("
 
 
@@ -32,8 +46,17 @@ class Mutant(NamedTuple):
     rule: str
     edit: str
     line: int
-    code: str
-    expected_lines: frozenset[int]
+    code: bytes
+    expected_lines: frozenset[int] = frozenset()
+    """Empty if the finding may stand anywhere."""
+
+
+class Result(NamedTuple):
+    rule: str
+    edit: str
+    place: str
+    verdict: str
+    """`found`, `missed`, `admitted` (missed, and coverage says that the rule lost sight) or `no bug`."""
 
 
 def mutants(source: bytes, self_moving: Container[str] = ()) -> Iterator[Mutant]:
@@ -52,7 +75,7 @@ def mutants(source: bytes, self_moving: Container[str] = ()) -> Iterator[Mutant]
         # Printing moves every line, but keeps the order of the statements.
         printed = dict(zip(_statements(tree), _statements(ast.parse(code)), strict=True))
         spans = (range(printed[target].lineno, (printed[target].end_lineno or 0) + 1) for target in targets)
-        yield Mutant(*mutation[:3], code, frozenset(line for span in spans for line in span))
+        yield Mutant(*mutation[:3], code.encode(), frozenset(line for span in spans for line in span))
 
 
 def _statements(tree: ast.Module) -> Iterator[ast.stmt]:
@@ -69,19 +92,6 @@ def is_found(mutant: Mutant, path: Path, root: Path) -> bool:
     )
 
 
-def _torch_scripts(folder: Path) -> dict[Path, bytes]:
-    scripts = {}
-    for path in python_files(folder):
-        source = path.read_bytes()
-        if re.search(rb"(?m)^import torch\b(?!\S* as)", source):
-            try:
-                ast.parse(source)
-            except (SyntaxError, ValueError):
-                continue
-            scripts[path] = source
-    return scripts
-
-
 def _makers(source: bytes) -> dict[str, bool]:
     """For each function and class, whether it may give back a module that is on its device already."""
     makers = {}
@@ -94,49 +104,98 @@ def _makers(source: bytes) -> dict[str, bool]:
     return makers
 
 
+def all_mutants(project: Project, rules: Container[str]) -> Iterator[tuple[Path, Mutant]]:
+    for plant in (*recall_loops.plants(project), *recall_models.plants(project)):
+        path, code = project.planted(plant)
+        yield path, Mutant(plant.rule, plant.edit, min(node.lineno for node in plant.changes), code)
+    if not any(rule in rules for rule in _FIRST_RULES):
+        return
+    scripts = {
+        path: source
+        for path, source in project.texts.items()
+        if re.search(rb"(?m)^import torch\b(?!\S* as)", source)
+    }
+    makers = {path: _makers(source) for path, source in scripts.items()}
+    anywhere = {name for in_file in makers.values() for name, moves in in_file.items() if moves}
+    for path, source in scripts.items():
+        self_moving = {name for name in anywhere if makers[path].get(name, True)}
+        yield from ((path, mutant) for mutant in mutants(source, self_moving))
+
+
+def _check(root: Path, paths: list[str], rules: tuple[str, ...]) -> dict[str, Outcome]:
+    settings = torchlint.Settings(root=str(root), select=rules, respect_gitignore=False)
+    run = LintRun(Configuration.fixed(settings))
+    targets = [Target(path, False) for path in paths] or discover([str(root)], run.configuration)
+    return {job.path: outcome for job, outcome in run.over(targets).outcomes.items()}
+
+
+def _verdict(mutant: Mutant, path: Path, root: Path, before: dict[str, Outcome]) -> str:
+    def total(outcome: Outcome) -> int:
+        return sum(found.code == mutant.rule for found in outcome.diagnostics)
+
+    if mutant.expected_lines and is_found(mutant, path, root):
+        return "found"
+    readers = [name for name, outcome in before.items() if str(path) in outcome.dependencies["files"]]
+    admitted, original = False, path.read_bytes()
+    path.write_bytes(mutant.code)
+    try:
+        for name in dict.fromkeys([str(path), *readers]):
+            after = _check(root, [name], (mutant.rule,))[name]
+            if name in before and total(after) > total(before[name]):
+                return "found"
+            gaps = (gap for loop in getattr(after, "loops", ()) for gap in loop.gaps)
+            admitted = admitted or any(mutant.rule in gap.rules for gap in gaps)
+    finally:
+        path.write_bytes(original)
+    return "admitted" if admitted else "missed"
+
+
+def _no_bugs() -> set[tuple[str, ...]]:
+    rows = Path(__file__).with_name("recall_labels.tsv").read_text(encoding="utf-8").splitlines()
+    return {tuple(row.split("\t")[:2]) for row in rows}
+
+
+def measure(options: argparse.Namespace, folder: Path) -> list[Result]:
+    warnings.simplefilter("ignore")  # of invalid escapes in old code
+    results, no_bugs = [], _no_bugs()
+    with tempfile.TemporaryDirectory() as scratch:
+        root = Path(shutil.copytree(folder, Path(scratch, folder.name), symlinks=True)).resolve()
+        planted = list(all_mutants(Project(root), options.rules))
+        before = _check(root, [], RULES)
+        for rule in options.rules:
+            own = [(path, mutant) for path, mutant in planted if mutant.rule == rule]
+            random.Random(f"{folder.name} {rule}").shuffle(own)
+            for path, mutant in own[: options.sample]:
+                place = f"{path.relative_to(root.parent)}:{mutant.line}"
+                verdict = "no bug" if (rule, place) in no_bugs else _verdict(mutant, path, root, before)
+                results.append(Result(rule, mutant.edit, place, verdict))
+                if options.keep and verdict in ("missed", "admitted"):
+                    options.keep.mkdir(parents=True, exist_ok=True)
+                    (options.keep / f"{rule} {place.replace('/', '|')}").write_bytes(mutant.code)
+    return results
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("corpora", nargs="*", default=["examples"], help="projects: folders or pinned names")
     parser.add_argument("--rules", nargs="+", choices=RULES, default=RULES)
-    parser.add_argument(
-        "--keep", type=Path, help="a folder in which to save the edited files that were missed"
-    )
+    parser.add_argument("--sample", type=int, help="at most this many seeded edits of a rule in a project")
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--keep", type=Path, help="a folder for the edited files that were missed")
     add_work_option(parser)
     options = parser.parse_args()
-    warnings.simplefilter("ignore")  # of invalid escapes in old code
-    total: Counter[tuple[str, str]] = Counter()
-    found: Counter[tuple[str, str]] = Counter()
-    misses: list[str] = []
-    for folder in (resolve(name, options.work) for name in options.corpora):
-        scripts = _torch_scripts(folder)
-        makers = {path: _makers(source) for path, source in scripts.items()}
-        anywhere = {
-            name for found_in_file in makers.values() for name, moves in found_in_file.items() if moves
-        }
-        for path, source in scripts.items():
-            self_moving = {name for name in anywhere if makers[path].get(name, True)}
-            for mutant in mutants(source, self_moving):
-                if mutant.rule not in options.rules:
-                    continue
-                rows = [(mutant.rule, ""), (mutant.rule, mutant.edit)]
-                total.update(rows)
-                if is_found(mutant, path, folder):
-                    found.update(rows)
-                    continue
-                misses.append(
-                    f"- {mutant.rule} {path.relative_to(folder.parent)}:{mutant.line} ({mutant.edit})"
-                )
-                if options.keep:
-                    options.keep.mkdir(parents=True, exist_ok=True)
-                    kept = options.keep / f"{len(misses)}_{mutant.rule}_{path.name}"
-                    kept.write_text(mutant.code, encoding="utf-8")
-                    misses[-1] += f": {kept}:{min(mutant.expected_lines)}"
-    print("| Rule | Edit | Found | Recall |\n|---|---|---|---|")
-    for row in sorted({*total, *((rule, "") for rule in options.rules)}):
-        share = f"{found[row] / total[row]:.0%}" if total[row] else "no edit applies"
-        print(f"| {row[0]} | {row[1] or '**all**'} | {found[row]}/{total[row]} | {share} |")
-    if misses:
-        print("\nMissed:\n", *sorted(misses), sep="\n")
+    folders = [resolve(name, options.work) for name in options.corpora]
+    with ProcessPoolExecutor(options.jobs) as pool:
+        results = [each for found in pool.map(partial(measure, options), folders) for each in found]
+    print("| Rule | Found | Recall | Misses that coverage admits | Edits that made no bug |\n" + "|---" * 5 + "|")
+    for rule in (*options.rules, "all"):
+        tally = Counter(each.verdict for each in results if rule in (each.rule, "all"))
+        found, bugs = tally["found"], tally.total() - tally["no bug"]
+        share = f"{found / bugs:.0%}" if bugs else "no edit applies"
+        print(f"| {rule} | {found}/{bugs} | {share} | {tally['admitted']}/{bugs - found} | {tally['no bug']} |")
+    for rule, edit, place, verdict in sorted(results):
+        if verdict in ("missed", "admitted"):
+            print(f"- {verdict} {rule} {place} ({edit})")
 
 
 if __name__ == "__main__":
