@@ -187,12 +187,18 @@ def main() -> None:
     folders = [resolve(name, options.work) for name in options.corpora]
     with ProcessPoolExecutor(options.jobs) as pool:
         results = [each for found in pool.map(partial(measure, options), folders) for each in found]
-    print("| Rule | Found | Recall | Misses that coverage admits | Edits that made no bug |\n" + "|---" * 5 + "|")
+    print(
+        "| Rule | Found | Recall | Misses that coverage admits | Edits that made no bug |\n"
+        + "|---" * 5
+        + "|"
+    )
     for rule in (*options.rules, "all"):
         tally = Counter(each.verdict for each in results if rule in (each.rule, "all"))
         found, bugs = tally["found"], tally.total() - tally["no bug"]
         share = f"{found / bugs:.0%}" if bugs else "no edit applies"
-        print(f"| {rule} | {found}/{bugs} | {share} | {tally['admitted']}/{bugs - found} | {tally['no bug']} |")
+        print(
+            f"| {rule} | {found}/{bugs} | {share} | {tally['admitted']}/{bugs - found} | {tally['no bug']} |"
+        )
     for rule, edit, place, verdict in sorted(results):
         if verdict in ("missed", "admitted"):
             print(f"- {verdict} {rule} {place} ({edit})")

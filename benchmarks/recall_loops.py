@@ -75,7 +75,9 @@ def _no_train(project: Project) -> Iterator[Plant]:
         if not _differentiates(reached):
             continue
         for model in dict.fromkeys(map(receiver, _named(reached, "eval"))):
-            back = [call for call in _named(reached, "train", model) if all(says(a, "True") for a in call.args)]
+            back = [
+                call for call in _named(reached, "train", model) if all(says(a, "True") for a in call.args)
+            ]
             if back and not any(frozenset(back) & other for other in done):
                 done.add(frozenset(back))
                 yield from _deleting(project, "TL505", "no train()", back)
@@ -91,7 +93,9 @@ def _no_eval(project: Project) -> Iterator[Plant]:
             later = [call for call in own if call.lineno > doomed[0].lineno]
             runs = any(name_of(call) == model or _runs_through_method(call, model) for call in later)
             covered = any(_named(calls(caller), "eval", model) for caller in project.callers.get(scope, ()))
-            if runs and not covered and not _differentiates(later) or runs and _named(later, "train", model):
+            if (runs and not covered and not _differentiates(later)) or (
+                runs and _named(later, "train", model)
+            ):
                 yield from _deleting(project, "TL506", "no eval()", doomed)
 
 
@@ -131,7 +135,9 @@ def _move_after_resume(project: Project, scope: Scope) -> Iterator[Plant]:
             wraps = [each for each in between if says(each, _WRAPS)]
             others = [each for each in (*between, resume) if each is not None and each not in wraps]
             moves_again = rf"{re.escape(text(model))}\.(to|cuda)\(|FSDP|\.prepare\(|{_WRAPS}"
-            if resume is None or any(says(each, moves_again) or says(each, r"\.backward\(") for each in others):
+            if resume is None or any(
+                says(each, moves_again) or says(each, r"\.backward\(") for each in others
+            ):
                 continue
             assert isinstance(move.func, ast.Attribute)
             moved = ast.Call(ast.Attribute(model, move.func.attr), move.args, move.keywords)

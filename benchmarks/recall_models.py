@@ -49,7 +49,9 @@ def _plain_attributes(
     """A buffer of several numbers that `forward` computes with, as it is."""
     for call in calls(constructor):
         match call:
-            case ast.Call(ast.Attribute(ast.Name("self"), "register_buffer"), [ast.Constant(name), value, *_]):
+            case ast.Call(
+                ast.Attribute(ast.Name("self"), "register_buffer"), [ast.Constant(str(name)), value, *_]
+            ):
                 pass
             case _:
                 continue

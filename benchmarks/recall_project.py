@@ -84,7 +84,9 @@ class Project:
         named = self._functions.get(name, [])
         if isinstance(call.func, ast.Name):
             named = [each for each in named if not isinstance(self.parent[each], ast.ClassDef)]
-        own = [each for each in named if receiver(call) == "self" and self.parent[each] is self.class_of(call)]
+        own = [
+            each for each in named if receiver(call) == "self" and self.parent[each] is self.class_of(call)
+        ]
         found = own or [each for each in named if self.file_of[each] == self.file_of[call]] or named
         return found if len(found) <= _NAMESAKES else []
 

@@ -91,7 +91,7 @@ def _unseen_parts(trace: Trace, call: ModuleCalled) -> list[Module]:
         return [whole]
     last = trace.events[call.end - 1]
     skipped = isinstance(last, Operation) and last.opaque and last.module is module and module.value.cls
-    if not (module.copy_of or skipped):
+    if not (module.copy_of or skipped or call.is_replayed):
         return [module]
     # The call tells only the mode of the whole, and not that of a part which was switched by itself.
     parts = layer_kinds.parts_of(module)

@@ -71,6 +71,8 @@ def without_none(m: Machine, choice: Choice) -> Value:
 
 def stored(m: Machine, holder: Object, name: str, node: ast.AST) -> Value | None:
     """An attribute that the program itself put on the object or its class."""
+    if holder.finish is not None:
+        holder.finish(name)
     table = holder.attributes
     if table is not None and name in table:
         entry = table[name]
@@ -121,6 +123,8 @@ def write(m: Machine, holder: Value, name: str, value: Value, node: ast.AST) -> 
         return
     if not isinstance(holder, Object):
         return
+    if holder.finish is not None:
+        holder.finish("")
     if isinstance(value, Object) and not value.hint:
         value.hint = name
     if m.library.set_attribute(holder, name, value, node):

@@ -1,47 +1,50 @@
 """The limits of the analysis. They count steps, never seconds, and running out only loses knowledge."""
 
-MAIN_STEPS = 12_000
-"""Statements that the file's run as `__main__` may execute before calls stop being followed."""
+RUN_STEPS = 60_000
+STEPS_PER_STATEMENT = 40
+"""What one entry point may execute before calls stop being followed, and more for each statement of its file.
+It is a last resort: `repeats` keeps ordinary code far below it."""
 
-ENTRY_STEPS = 1_500
-"""The same for one other entry point."""
+REPEATS = 3
+REPEATED_STEPS = 5_000
+"""A call that was followed this often from one place, at this cost in all, is followed no more."""
 
-ENTRY_POOL = (200, 0.5)
-ENTRY_POOL_IF_TRAINING = (1_000, 0.8)
-"""All other entry points together get a base, and some for each statement of the file. A file that trains,
-evaluates or loads gets more. Each function of the file is followed once even past these."""
+REPEATED_PLAIN_STEPS = 200
+"""The same cost for a call that never touched anything of torch's, and gave only numbers and strings."""
 
-ENTRY_STEPS_IF_WRITING = 150
-"""In a file with in-place arithmetic, each constructor and `forward` gets these even past the pool."""
+STEPS_ELSEWHERE = 300
+"""One call from a file of models into another file, which is checked by itself."""
 
-MODEL_STEPS = 1_200
-"""Statements for building one model or for one forward pass, so that the training loop is still reached."""
+FACTORY_STEPS = 60
+"""The same from a function of such a file that nothing calls, and for the repeats of all these together.
+They only build what is checked class by class anyway."""
 
-IMPORTED_FILES = 60
-IMPORT_STEPS = 200
+REUSE_AFTER = 300
+REUSE_AFTER_IN_LIBRARY = 40
+"""What a module class's constructor or `forward` has cost when the walk starts to reuse its results."""
+
+IMPORTED_FILES = 500
+IMPORT_STEPS = 600
 """Modules that are read for one checked file, and statements for working out one of their names."""
-
-FORWARD_RUNS = 2
-FORWARD_STEPS = 600
-"""A `forward` that has run this often and cost this much is not followed again."""
 
 GUARD_WORK_PER_STEP = 20
 """New nodes of the decision diagrams that count as one statement."""
 
-CALL_DEPTH = 24
+CALL_DEPTH = 120
 CHOICE_WIDTH = 8
 PLAIN_CHOICE_WIDTH = 3
-"""Alternatives that one value may have, and the same for numbers and strings."""
+CANDIDATES = 64
+"""Alternatives that one value may have: any value, a number or a string, and a model or what makes one."""
 
-EXCLUSIVE_CONSTANTS = 24
+EXCLUSIVE_CONSTANTS = 64
 """Constants that one value may be compared with before we stop knowing that it equals only one."""
 
 WRITES_KEPT = 16
-"""Conditional writes that one variable remembers."""
+"""Conditional writes that one variable remembers. Of models and what makes them, it takes `CANDIDATES`."""
 
 UNROLLED_ITEMS = 8
 UNROLLED_NEST = 32
-"""A literal sequence is unrolled up to this length, and nested ones up to this product."""
+"""A literal sequence is unrolled up to this length, and nested ones up to this product. Layers always are."""
 
 SEQUENCE_ITEMS = 64
 STRING_LENGTH = 400

@@ -20,6 +20,7 @@ from torchlint.interp import (
     machine,
     parameters,
     python,
+    repeats,
     statements,
 )
 from torchlint.model.core.events import UnseenCall
@@ -44,7 +45,7 @@ from torchlint.model.core.values import (
 )
 
 if TYPE_CHECKING:
-    from torchlint.interp.machine import Frame, Machine
+    from torchlint.interp.machine import Machine
 
 
 class Generator(Object):
@@ -57,7 +58,7 @@ class Generator(Object):
         self.started = False
 
     def resume(self, m: Machine, consume: Callable[[Value], None]) -> None:
-        if not can_inline(m, self.function):
+        if not can_inline(m, self.function, self.arguments):
             unseen(m, self.arguments, self.function)
             skip(m, self.function, self.arguments)
             return
@@ -226,32 +227,22 @@ def unseen(m: Machine, call: Call, receiver: Value | None) -> Object:
 
 
 def skip(m: Machine, function: Function, call: Call) -> None:
-    """The function is called, and a budget keeps the walk out of it."""
+    """The function is called, and the walk keeps out of it."""
     m.sight.skipped.append(function)
     if m.frame.depth >= budgets.CALL_DEPTH:
         m.too_deep.add(function.definition)
-    m.fall_short()
+    tally = repeats.tally(m, function, call)
+    if not (tally.runs and tally.is_plain) and not repeats.recurses(m, function, call):
+        m.lose_sight(call.site, "budget", function.name)
     forgetting.forget_writes(m, function, call)
 
 
-def can_inline(m: Machine, function: Function) -> bool:
-    frame: Frame | None = m.frame
+def can_inline(m: Machine, function: Function, call: Call) -> bool:
     if m.frame.depth >= budgets.CALL_DEPTH:
         return False
     if m.exhausted and (function.scope.unit is not m.unit or function.definition in m.visited):
         return False
-    definition = function.definition
-    if function.name == "forward":
-        runs, cost = m.costs.get((m.run, definition), (0, 0))
-        if runs >= budgets.FORWARD_RUNS and cost > budgets.FORWARD_STEPS:
-            return False
-    active = 0
-    while frame is not None:
-        if frame.function is not None and frame.function.definition is definition:
-            active += 1
-        frame = frame.caller
-    # One level of recursion covers nested blocks of one class, and helpers such as `detach_all(state)`.
-    return active < 2
+    return not repeats.tally(m, function, call).is_spent(call) and not repeats.recurses(m, function, call)
 
 
 def _call_function(m: Machine, function: Function, call: Call) -> Value:
@@ -264,7 +255,10 @@ def _call_function(m: Machine, function: Function, call: Call) -> Value:
 
     def run() -> Value:
         is_abstract = inspection.is_abstract(function.definition, source)
-        if not is_abstract and can_inline(m, function):
+        if not is_abstract and can_inline(m, function, call):
+            if not m.trains and source is not m.source and m.frame.source is m.source:
+                with m.allowance(budgets.FACTORY_STEPS if m.in_factory else budgets.STEPS_ELSEWHERE):
+                    return run_body(m, function, call, None)
             return run_body(m, function, call, None)
         receiver = call.args[0] if call.args and function.owner_class else None
         call.name = function.name
@@ -284,10 +278,18 @@ def _call_function(m: Machine, function: Function, call: Call) -> Value:
 def run_body(
     m: Machine, function: Function, call: Call, on_yield: Callable[[Value], None] | None, entry: bool = False
 ) -> Value:
+    tally, spent, first = repeats.tally(m, function, call), m.spent, len(m.events)
+    result = _run_body(m, function, call, on_yield, entry)
+    tally.add(m.spent - spent, tally.is_plain and m.library.concerns(m.events[first:]), result)
+    return result
+
+
+def _run_body(
+    m: Machine, function: Function, call: Call, on_yield: Callable[[Value], None] | None, entry: bool
+) -> Value:
     node, home = function.definition, function.scope
     assert home.unit.source is not None
     caller, start = m.frame, m.path
-    spent = m.spent if function.name == "forward" else None
     frame = m.frame = machine.Frame(home.unit.source, home, None if entry else call.site, caller)
     frame.function, frame.on_yield = function, on_yield
     frame.receiver = call.args[0] if call.args else None
@@ -316,9 +318,6 @@ def run_body(
     while exits:
         exits.pop()()
     m.frame = caller
-    if spent is not None:
-        runs, cost = m.costs.get((m.run, node), (0, 0))
-        m.costs[m.run, node] = (runs + 1, cost + m.spent - spent)
     if not frame.returns:
         # It raised on every path. Our picture of its arguments is more likely wrong than the program.
         return unseen(m, call, None) if not entry else NONE

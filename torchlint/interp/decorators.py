@@ -24,16 +24,21 @@ def decorated(m: Machine, function: Function) -> Value:
     return function.wrapper or function
 
 
-def _apply(m: Machine, function: Function) -> None:
+def _apply(m: Machine, function: Function, for_effects: bool = False) -> None:
     assert not isinstance(function.definition, ast.Lambda)
     inner = current = copy(function)
     result: Value = inner
     for node in reversed(function.definition.decorator_list):
         callee = expressions.evaluate(m, node.func if isinstance(node, ast.Call) else node)
+        if callee in m.passing_through and not m.trains and not for_effects:
+            m.sight.out_of_sight.update((function, inner))
+            continue
         is_own = isinstance(callee, (Function, Class)) or getattr(callee, "cls", None) is not None
         decorator = expressions.evaluate(m, node) if is_own or type(callee) is External else callee
         made = calls.call_with(m, decorator, [result], node) if is_own else None
-        if type(made) is Function or getattr(made, "cls", None) is not None:
+        if made is result:
+            m.passing_through.add(decorator)
+        elif type(made) is Function or getattr(made, "cls", None) is not None:
             assert made is not None
             result = made
             current = made if type(made) is Function else current

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from functools import cached_property
 
 from torchlint.interp import (
     budgets,
@@ -29,10 +28,16 @@ from torchlint.syntax.source import Source
 
 def run_file(m: Machine) -> None:
     main = m.run
+    m.trains = _trains(m.source)
+    _refill(m)
     statements.execute(m, m.source.tree.body)
     main.end = len(m.events)
     _release_globals(m)
     _Entries(m).run_all()
+
+
+def _refill(m: Machine) -> None:
+    m.step_limit = m.spent + budgets.RUN_STEPS + budgets.STEPS_PER_STATEMENT * m.source.index.statement_count
 
 
 def _release_globals(m: Machine) -> None:
@@ -77,31 +82,10 @@ def _trains(source: Source) -> bool:
     return any(getattr(node, "arg", "") == "volatile" for node in source.index.unordered(ast.keyword))
 
 
-def _may_write_tensor(update: ast.AugAssign) -> bool:
-    """Arithmetic on a variable or its items, other than counting and growing a list."""
-    target: ast.expr = update.target
-    while isinstance(target, ast.Subscript):
-        target = target.value
-    counts = isinstance(update.value, ast.Constant) and isinstance(update.value.value, int)
-    return (
-        isinstance(target, ast.Name)
-        and isinstance(update.op, (ast.Add, ast.Sub, ast.Mult, ast.Div))
-        and not (counts or isinstance(update.value, (ast.List, ast.ListComp)))
-    )
-
-
 class _Entries:
     def __init__(self, m: Machine) -> None:
         self.m = m
-        source = m.source
-        self.trains = _trains(source)
-        base, per_statement = budgets.ENTRY_POOL_IF_TRAINING if self.trains else budgets.ENTRY_POOL
-        self.pool = m.spent + base + int(per_statement * source.index.statement_count)
         self.done: set[ast.AST] = set()
-
-    @cached_property
-    def writes(self) -> bool:
-        return any(map(_may_write_tensor, self.m.source.nodes(ast.AugAssign)))
 
     def run_all(self) -> None:
         """Callers go first, so that helpers get real arguments. They tend to come later in a file."""
@@ -119,7 +103,7 @@ class _Entries:
 
     def _turn(self, item: Object) -> tuple[bool, bool]:
         # In a file of models the functions are factories, which would spend the budget on building alone.
-        return not self.trains and type(item) is Function, has_name(self.m.source, item.hint)
+        return not self.m.trains and type(item) is Function, has_name(self.m.source, item.hint)
 
     def _run_class(self, cls: Class) -> None:
         m = self.m
@@ -138,7 +122,7 @@ class _Entries:
                 else:
                     instances.initialise(m, instance, cls, call)
 
-            self._refill(constructor if type(constructor) is Function else None)
+            _refill(m)
             m.library.construct(instance, cls, call, initialise)
             if not m.path:
                 m.path = TRUE
@@ -180,15 +164,11 @@ class _Entries:
                 m.change(value, "is_open", True)
         escapes.escape(m, instance, None, at_exit=True)
 
-    def _refill(self, function: Function | None) -> None:
-        self.m.step_limit = min(self.m.spent + budgets.ENTRY_STEPS, self.pool)
-        if function is not None and function.name in ("__init__", "forward") and self.writes:
-            self.m.step_limit = max(self.m.step_limit, self.m.spent + budgets.ENTRY_STEPS_IF_WRITING)
-
     def _enter(self, run: Run, function: Function, instance: Object | None) -> None:
         m = self.m
         run.function = function
-        self._refill(function)
+        _refill(m)
+        m.in_factory = not m.trains and instance is None
         call = Call(m.site(function.definition), [], {})
         own_file = function.scope.unit is m.unit
         if not own_file and instance is not None and instance.cls is not None:

@@ -126,7 +126,7 @@ def _compare(m: Machine, node: ast.Compare) -> Value:
             else conditions.truth(m, result, node)
         )
         left = right
-        if (m.path & holds) is FALSE:
+        if operand is node.comparators[-1] or not holds.meets(m.path):
             break
     value = conditions.as_value(m, holds, node)
     m.consulted_version |= outer

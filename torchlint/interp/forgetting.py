@@ -106,6 +106,8 @@ def _variable(function: Function, name: str) -> Value | None:
 
 
 def _forget_attribute(m: Machine, holder: Object, name: str) -> None:
+    if holder.finish is not None:
+        holder.finish("")
     known = name in (holder.attributes or ()) or name in (holder.parts or ())
     if known or (holder.cls is not None and holder.cls.lookup(name) is not None):
         if holder.attributes is None:

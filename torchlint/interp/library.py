@@ -76,6 +76,12 @@ class Library(Protocol):
     def may_carry_over(self, events: list[Event]) -> bool:
         """Whether what happened in a loop's first pass can make a later pass differ."""
 
+    def concerns(self, events: list[Event]) -> bool:
+        """Whether any of them is about something with a role."""
+
+    def is_candidate(self, value: Value) -> bool:
+        """Whether it is worth following among many alternatives, as each of a project's models is."""
+
     def unpack(self, value: Object, count: int, node: ast.AST) -> list[Value] | None: ...
 
     def is_instance(self, value: Value, class_name: str) -> bool | None: ...

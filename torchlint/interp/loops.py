@@ -32,6 +32,7 @@ from torchlint.model.core.values import (
     Sequence,
     Value,
     constant,
+    contents,
 )
 
 if TYPE_CHECKING:
@@ -305,8 +306,6 @@ def _summarise(
     loop = Loop(m.site(node), iterable, True, len(m.events))
     # Past the budget a body still runs twice, but no longer inside the first pass of another loop.
     loop.once = not twice or m.in_later_pass or (m.exhausted and m.iteration is not None)
-    if m.exhausted:
-        m.fall_short()
     _pass(m, loop, body, lambda: make(None if loop.once else 0))
     if loop.once or m.path is FALSE:
         return
@@ -317,20 +316,22 @@ def _summarise(
 def _unroll(m: Machine, iterable: Value, sequence: Sequence, node: ast.AST, body: Body) -> None:
     found = [(guard, item) for guard, item in sequence.items if (guard & m.path) is not FALSE]
     room = min(budgets.UNROLLED_ITEMS, budgets.UNROLLED_NEST // m.unrolled)
+    of_layers = bool(found) and all(_holds_a_candidate(m, item) for _, item in found)
     if m.exhausted:
         room = 2 if m.unrolled == 1 else 1
+    elif of_layers:
+        room = max(room, budgets.CANDIDATES)
     loop = Loop(m.site(node), iterable, not sequence.exact, len(m.events))
     loop.once = len(found) == 1 and not sequence.exact
     loop.skips = any(guard is not TRUE for guard, _ in found)
     if len(found) > max(room, 1) and not inspection.only_sets_its_target(node):
         loop.summarised = True
-        m.fall_short()
         kept = found[: max(room, 1) // 2]
         blurred = m.blur([item for _, item in found[len(kept) :]])
         blurred.is_lost = True
         found = [*kept, (TRUE, blurred)]
     outer = m.unrolled
-    m.unrolled *= max(len(found), 1)
+    m.unrolled *= min(max(len(found), 1), 2 if of_layers else budgets.UNROLLED_ITEMS)
     for guard, item in found:
         start = m.path
         entered = m.path = start & guard
@@ -338,6 +339,10 @@ def _unroll(m: Machine, iterable: Value, sequence: Sequence, node: ast.AST, body
             _pass(m, loop, body, lambda item=item: item)  # type: ignore[misc]
         m.path = start if m.path is entered else m.path | (start & ~guard)
     m.unrolled = outer
+
+
+def _holds_a_candidate(m: Machine, item: Value) -> bool:
+    return any(m.library.is_candidate(part) for _, part in contents(item, depth=1))
 
 
 def _drive(m: Machine, generator: calls.Generator, node: ast.AST, body: Body) -> None:

@@ -16,14 +16,16 @@ from typing import Any, TypeVar
 
 from torchlint.interp import budgets, escapes, forgetting
 from torchlint.interp.library import Library
+from torchlint.interp.repeats import Tally
 from torchlint.model.core.events import Event, Run
 from torchlint.model.core.facts import Entry, Fact, Options, visible
 from torchlint.model.core.guards import FALSE, TRUE, Guard, Space
-from torchlint.model.core.sight import Sight
+from torchlint.model.core.sight import Loss, Sight
 from torchlint.model.core.sites import Site
 from torchlint.model.core.values import (
     NONE,
     Choice,
+    Class,
     Const,
     Function,
     Iteration,
@@ -83,7 +85,7 @@ def _is_computed_size(value: Value) -> bool:
 
 
 def _fitting(options: Options[Value], path: Guard) -> Options[Value]:
-    return [option for option in options if (option[0] & path) is not FALSE]
+    return [option for option in options if option[0].meets(path)]
 
 
 class Machine:
@@ -123,9 +125,14 @@ class Machine:
         self.consulted_version = False
 
         self.steps = 0
-        self.step_limit = budgets.MAIN_STEPS
-        self.costs: dict[tuple[Run, ast.AST], tuple[int, int]] = {}
-        """How often each `forward` ran, and how many steps that took."""
+        self.step_limit = 0
+        self.tallies: dict[Hashable, Tally] = {}
+        self.passing_through: set[Value] = set()
+        """The decorators that gave a function back as it was."""
+        self.trains = True
+        """False for a file of models, in which nothing trains, evaluates or loads."""
+        self.in_factory = False
+        """The entry point is a function of such a file."""
         self.epoch = 0
         self.journal: list[tuple[dict[Any, Any] | object, Any, Any]] = []
 
@@ -160,8 +167,7 @@ class Machine:
         depth, rest = 0, older
         while rest is not None:
             depth, rest = depth + 1, rest[2]
-        if depth >= budgets.WRITES_KEPT:
-            self.fall_short()
+        if depth >= budgets.WRITES_KEPT and not (depth < budgets.CANDIDATES and self._is_candidate(value)):
             rest = older
             while rest is not None:
                 if isinstance(rest[1], Value):
@@ -211,7 +217,7 @@ class Machine:
         for guard, value in options:
             for inner_guard, inner in value.options if type(value) is Choice else ((TRUE, value),):
                 both = guard if inner_guard is TRUE else guard & inner_guard
-                if both is not FALSE and (both & path) is not FALSE:
+                if both.meets(path):
                     key: object = (type(inner.value), inner.value) if isinstance(inner, Const) else inner
                     merged[key] = (merged[key][0] | both if key in merged else both, inner)
         flat = list(merged.values())
@@ -221,13 +227,22 @@ class Machine:
         if all(map(_is_plain, values)):
             fits = 0 < len(flat) <= budgets.PLAIN_CHOICE_WIDTH and not any(map(_is_computed_size, values))
         else:
-            fits = len(flat) <= budgets.CHOICE_WIDTH
+            fits = len(flat) <= budgets.CHOICE_WIDTH or (
+                len(flat) <= budgets.CANDIDATES and 2 * sum(map(self._is_candidate, values)) > len(flat)
+            )
         if fits:
             return Choice(flat)
         blurred = self.blur(values)
         # A test of it would hide the conditions that chose among the alternatives.
         blurred.is_lost = True
         return blurred
+
+    def _is_candidate(self, value: object) -> bool:
+        if type(value) is Choice:
+            return any(self._is_candidate(option) for _, option in value.options)
+        return isinstance(value, (Class, Function, Unit)) or (
+            isinstance(value, Object) and (value.cls is not None or self.library.is_candidate(value))
+        )
 
     def blur(self, values: list[Value]) -> Object:
         """One unknown value in place of several known ones."""
@@ -308,10 +323,8 @@ class Machine:
         finally:
             self.step_limit = outer
 
-    def fall_short(self) -> None:
-        """Note that a budget made the walk leave something out."""
-        if self.sight.first_shortfall is None:
-            self.sight.first_shortfall = len(self.events)
+    def lose_sight(self, site: Site, cause: str, subject: str) -> None:
+        self.sight.losses.append(Loss(site, cause, subject, len(self.events)))
 
     @contextmanager
     def at_import(self, frame: Frame, steps: int) -> Iterator[None]:

@@ -362,6 +362,8 @@ def _hasattr(m: Machine, call: Call) -> Value | None:
     def check(holder: Value) -> Value:
         if not isinstance(holder, Object):
             return Const(name is not ... and isinstance(holder, Const) and hasattr(holder.value, str(name)))
+        if holder.finish is not None:
+            holder.finish("")
         entry = holder.attributes.get(name) if holder.attributes else None
         present = (entry is not None and m.path.implies(entry[0])) or (holder.cls and holder.cls.lookup(name))
         if present or (name == "__call__" and isinstance(holder, (Function, Class, Bound))):

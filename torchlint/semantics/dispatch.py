@@ -172,6 +172,12 @@ class Dispatcher(TorchState):
                 return True
         return False
 
+    def concerns(self, events: list[Event]) -> bool:
+        return any(type(event) not in (Stored, UnseenCall) for event in events)
+
+    def is_candidate(self, value: Value) -> bool:
+        return type(value.role) is Module and value.role.confirmed
+
     def unpack(self, value: Object, count: int, node: ast.AST) -> list[Value] | None:
         result: list[Value] | None = self._dispatch("protocol", value, "unpack", count, node)
         return result

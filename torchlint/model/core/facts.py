@@ -63,10 +63,10 @@ def visible(entry: Entry, path: Guard) -> list[tuple[Guard, Any]]:
         if guard is FALSE:
             continue
         seen = remaining if guard is TRUE else guard if remaining is TRUE else remaining & guard
-        if (path if seen is TRUE else seen & path) is not FALSE:
+        if seen.meets(path):
             found.append((seen, value))
             remaining = FALSE if guard is TRUE else remaining & ~guard
-            if remaining is FALSE or (remaining & path) is FALSE:
+            if not remaining.meets(path):
                 break
     if len(found) > 1:
         found[-1] = (found[-1][0] | remaining, found[-1][1])

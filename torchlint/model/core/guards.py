@@ -135,6 +135,14 @@ class Guard:
         """Whether it can hold at all."""
         return self is not FALSE
 
+    def meets(self, other: Guard) -> bool:
+        """Whether both can hold. It stops at the first way, and so costs far less than `&`."""
+        if other is TRUE or self is other:
+            return self is not FALSE
+        if not self.order or other is FALSE:
+            return self is TRUE and other is not FALSE
+        return _meet(self, other)
+
     def implies(self, other: Guard) -> bool:
         return other is TRUE or self.__and__(other) is self
 
@@ -246,6 +254,29 @@ def _restrict(guard: Guard, known: Guard) -> Guard:
     if known.high is FALSE:
         return guard.low.given(known.low)
     return _node(guard.atom, guard.low.given(known.low), guard.high.given(known.high))
+
+
+def _meet(a: Guard, b: Guard) -> bool:
+    """For two guards that are not constant. What turns out to be impossible is remembered."""
+    known = a._conjunctions.get(b)
+    if known is not None:
+        return known is not FALSE
+    if a._negation is b:
+        return False
+    if a.order == b.order:
+        sides = (a.low, b.low), (a.high, b.high)
+    elif a.order > b.order:
+        sides = (a.low, b), (a.high, b)
+    else:
+        sides = (a, b.low), (a, b.high)
+    for one, other in sides:
+        if one is FALSE or other is FALSE:
+            continue
+        if one is TRUE or other is TRUE or one is other or _meet(one, other):
+            return True
+    a.atom.space.work += 1
+    a._conjunctions[b] = FALSE
+    return False
 
 
 def _conjoin(a: Guard, b: Guard, space: Space) -> Guard:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from torchlint.model.core.events import Run
 from torchlint.model.core.guards import Guard
+from torchlint.model.core.sites import Site
 from torchlint.model.core.values import Call, Function, Object, Value
 from torchlint.syntax.source import Source
 
@@ -31,6 +32,17 @@ class Entered(NamedTuple):
     """Nothing called it, so its arguments were made up."""
 
 
+class Loss(NamedTuple):
+    """Something that the walk could not follow, and of which no event tells."""
+
+    site: Site
+    cause: str
+    """A row of `knowledge/gaps.tsv`."""
+    subject: str
+    start: int
+    """The index of the next event."""
+
+
 class Sight:
     def __init__(self, has_importer: Callable[[], bool]) -> None:
         self.has_importer = has_importer
@@ -48,5 +60,4 @@ class Sight:
         """All that unseen code may hold, and all that the walk lost track of."""
         self.unvisited: dict[ast.AST, str] = {}
         """Statements that a visitor was to see and could not, with the cause."""
-        self.first_shortfall: int | None = None
-        """The index of the first event after some budget ran out."""
+        self.losses: list[Loss] = []

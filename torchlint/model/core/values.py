@@ -6,7 +6,7 @@ Hot code tests for a final class with `type(value) is`, since a failing `isinsta
 from __future__ import annotations
 
 import ast
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from itertools import chain, repeat
 from typing import Any, TypeVar, final
 
@@ -119,6 +119,8 @@ class Object(Value):
     tests: dict[Hashable, Guard] | None = None
     latent: Role | None = None
     """A role that it takes if later use confirms it."""
+    finish: Callable[[str], None] | None = None
+    """Its constructor was put off. This runs it, if the attribute of that name needs it."""
 
     def __init__(self, node: ast.AST | None = None) -> None:
         self.node = node

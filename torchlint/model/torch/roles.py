@@ -244,3 +244,5 @@ class ModuleCalled(Event):
     """The call of a module from which this one was made."""
     result: Value | None = None
     end: int = 0
+    is_replayed: bool = False
+    """An equal block was walked before, so the layers of this one have no events."""

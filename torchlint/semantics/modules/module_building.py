@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 
-from torchlint.interp import budgets
 from torchlint.knowledge import guesses
 from torchlint.knowledge.frameworks import network_kind
 from torchlint.knowledge.harmless import OTHER_FRAMEWORKS
@@ -34,7 +33,7 @@ from torchlint.model.torch.modules import (
     PlainContainer,
 )
 from torchlint.model.torch.roles import Module
-from torchlint.semantics.modules import module_containers, module_tree
+from torchlint.semantics.modules import module_containers, module_tree, repeated_blocks
 from torchlint.semantics.registry import constructor, function, method, setter, unseen
 from torchlint.semantics.state import TorchState
 
@@ -71,8 +70,7 @@ def _construct(
     module.opaque, module.grade = bool(foreign), SEEN if layers else GUESSED
     if module.layer in SEQUENCE_CONTAINERS | MAPPING_CONTAINERS:
         module_containers.fill(s, module, call.with_args([], {}))
-    with s.m.allowance(budgets.MODEL_STEPS):
-        initialise()
+    repeated_blocks.construct(s, module, cls, call, initialise)
     module.constructed = True
     s.m.emit(ModuleConstructed(module, start, _plain_containers(s, instance)), call.site)
     return True

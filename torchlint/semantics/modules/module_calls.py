@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cache, partial
 
-from torchlint.interp import attributes, budgets, calls, conditions, escapes
+from torchlint.interp import attributes, calls, conditions, escapes
 from torchlint.knowledge import guesses
 from torchlint.knowledge.layers import DROPOUTS, RETURNING_A_PAIR, WITH_WEIGHTS
 from torchlint.knowledge.operations import LAYER_CALLS, OperationSpec, layer_operation
@@ -27,7 +27,7 @@ from torchlint.model.core.values import (
 from torchlint.model.torch.checkpoints import Checkpoint
 from torchlint.model.torch.roles import Module, ModuleCalled, Tensor
 from torchlint.semantics import unsettled
-from torchlint.semantics.modules import module_state, module_tree
+from torchlint.semantics.modules import module_state, module_tree, replays
 from torchlint.semantics.registry import annotator, entry_wrapper, method
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import autograd
@@ -41,11 +41,7 @@ def called(s: TorchState, module: Module, call: Call, run: Callable[[], Value]) 
     modes, places = module.training.options(m.path), module.place.options(m.path)
     event = ModuleCalled(module, call, s.grad_enabled, where(modes, True), where(modes, False), places, outer)
     s.forward = m.emit(event, call.site)
-    if outer is None:
-        with m.allowance(budgets.MODEL_STEPS):
-            event.result = run()
-    else:
-        event.result = run()
+    event.result = run()
     s.forward, event.end = outer, len(m.events)
     is_seen = module.value.cls is not None or module.layers is not None or module.inner is not None
     # An inner `forward` that writes gets a pass of its own, as we may lose its result on the way out.
@@ -81,14 +77,24 @@ def _call(s: TorchState, module: Module, call: Call) -> Value:
     if forward is None:
         return called(s, module, call, partial(_builtin_forward, s, module, call))
     function = getattr(forward, "function", None)
-    if type(function) is Function:
-        if not calls.can_inline(s.m, function):
-            calls.skip(s.m, function, call.with_args([module.value, *call.args]))
-            return called(s, module, call, partial(_unseen_forward, s, module, call))
-        with_grad = s.grad_enabled is not FALSE and not s.m.run.hypothetical
-        if with_grad and module.training.when(s.m.path, False) is not TRUE:
-            s.forwards_with_grad.add(function.definition)
-    return called(s, module, call, partial(calls.invoke, s.m, forward, call))
+    walk = partial(calls.invoke, s.m, forward, call)
+    if type(function) is not Function:
+        return called(s, module, call, walk)
+    with_grad = s.grad_enabled is not FALSE and not s.m.run.hypothetical
+    if with_grad and module.training.when(s.m.path, False) is not TRUE:
+        s.forwards_with_grad.add(function.definition)
+
+    def run() -> Value:
+        bound = call.with_args([module.value, *call.args])
+        if calls.can_inline(s.m, function, bound):
+            return walk()
+        calls.skip(s.m, function, bound)
+        return _unseen_forward(s, module, call)
+
+    is_block = s.forward is not None and s.forward.module.inner is None
+    return called(
+        s, module, call, partial(replays.run_block, s, module, function, call, run) if is_block else run
+    )
 
 
 @method(Module, "forward")
