@@ -27,7 +27,7 @@ from torchlint.api import (
     UnseenCall,
     Weights,
     Write,
-    guesses,
+    may_touch_gradients,
     weights_of,
     without_alias,
 )
@@ -61,7 +61,7 @@ class Updates:
             *(event for kind in _ALWAYS_KEPT for event in trace.all(kind)),
         ]
         if events:
-            events += [call for call in trace.all(UnseenCall) if _may_touch_gradients(call)]
+            events += [call for call in trace.all(UnseenCall) if may_touch_gradients(call)]
             events += [e for e in trace.all(Escaped) if e.call and isinstance(e.role, (Optimizer, Scaler))]
             events += [write for write in trace.all(Write) if without_alias(write.tensor).value.key == "grad"]
         if clips := {clip.site.node for clip in trace.all(Clipped)}:
@@ -183,19 +183,3 @@ def shared_pass(first: Event, second: Event) -> Iteration | None:
     """The innermost pass of a loop in which both happened."""
     passes = second.iterations
     return next((iteration for iteration in first.iterations if iteration in passes), None)
-
-
-def _may_touch_gradients(event: UnseenCall) -> bool:
-    call, receiver = event.call, event.receiver
-    name, holder = call.name.rpartition(".")[2], getattr(receiver, "hint", "")
-    if name == "step" and call.args:
-        return False  # an environment's; an optimizer among the arguments escapes by itself
-    # An inherited method can reach the optimizer through `self`.
-    inherited = holder == "self" and getattr(call.site.statement, "value", None) is call.node
-    if not inherited and not guesses.MAY_TOUCH_GRADIENTS.fits(name or getattr(call.callee, "hint", "")):
-        return False
-    return not _logs(name) and not guesses.STEPS_SOMETHING_ELSE.fits(*(receiver.clues if receiver else ()))
-
-
-def _logs(name: str) -> bool:
-    return guesses.LOGGING.fits(name)

@@ -19,6 +19,7 @@ from typing import Any
 from torchlint.engine.files import digest, read_file, replace_file
 from torchlint.engine.jobs import Fingerprint, Job, Outcome
 from torchlint.engine.registry import INTERNAL_ERROR, rule_directories, team_rules
+from torchlint.model.report.coverage import Gap, LoopCoverage
 from torchlint.model.report.diagnostics import Diagnostic, FixSummary, RelatedLocation, TextChange
 from torchlint.project.disk import Dependencies, Disk
 from torchlint.version import VERSION
@@ -160,6 +161,7 @@ def _encode(outcome: Outcome, size: int) -> dict[str, Any]:
         "size": size,
         "dependencies": outcome.dependencies,
         "diagnostics": [asdict(found) for found in outcome.diagnostics],
+        "loops": [asdict(loop) for loop in outcome.loops],
         "fingerprints": outcome.fingerprints,
         "header": outcome.header,
     }
@@ -169,10 +171,15 @@ def _decode(entry: Mapping[str, Any]) -> Outcome:
     return Outcome(
         diagnostics=[_diagnostic(**fields) for fields in entry["diagnostics"]],
         fingerprints=[Fingerprint(*fields) for fields in entry["fingerprints"]],
+        loops=[_loop(**fields) for fields in entry["loops"]],
         digest=entry["digest"],
         dependencies=entry["dependencies"],
         header=entry["header"],
     )
+
+
+def _loop(gaps: list[Any], **fields: Any) -> LoopCoverage:
+    return LoopCoverage(gaps=tuple(Gap(**gap | {"rules": tuple(gap["rules"])}) for gap in gaps), **fields)
 
 
 def _diagnostic(related: list[Any], fix: dict[str, Any] | None, **fields: Any) -> Diagnostic:

@@ -12,12 +12,14 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from torchlint.engine.baseline import known_indexes
+from torchlint.engine.coverage import loops_of
 from torchlint.engine.imported import ImportedFindings
 from torchlint.engine.jobs import Fingerprint, Job, Outcome, crash, file_diagnostic, no_dependencies, position
 from torchlint.engine.noqa import Directive, Suppressions, is_our_code, waived_in_file
 from torchlint.engine.registry import ENGINE_LEVELS, UNREADABLE, UNUSED_SUPPRESSION, all_rules
-from torchlint.engine.reports import Report, fingerprint, merge, to_diagnostic
+from torchlint.engine.reports import Report, fingerprint, merge, place_of, to_diagnostic
 from torchlint.engine.trial import Changed, Trial
+from torchlint.model.report.coverage import LoopCoverage
 from torchlint.model.report.diagnostics import Diagnostic
 from torchlint.model.report.edits import ReplaceText
 from torchlint.model.report.findings import Finding, Fix, Proof
@@ -46,8 +48,10 @@ class Checked:
     reports: list[Report] = field(default_factory=list)
     crashes: list[Diagnostic] = field(default_factory=list)
     unread_parts: list[Outcome] = field(default_factory=list)
+    loops: list[LoopCoverage] = field(default_factory=list)
     trace: list[str] = field(default_factory=list)
     dependencies: Dependencies = field(default_factory=no_dependencies)
+    rests_on_settings: bool = False
     survey: Survey | None = None
     """Of the program as it is, if some fix has a proof."""
 
@@ -63,7 +67,7 @@ class Checked:
                 diagnostics.append(crash(self.job, f"the fix of {report.code}", error))
                 diagnostics.append(self.diagnostic(replace(report, fix=None)))
         outcome = Outcome(sorted(diagnostics, key=position), trace=self.trace, dependencies=self.dependencies)
-        outcome.header = self.job.header
+        outcome.header, outcome.loops = self.job.header, self.loops
         if self.job.with_fingerprints:
             outcome.fingerprints = [fingerprint(report, self.source) for report in self.reports]
             outcome.fingerprints += [known for part in self.unread_parts for known in part.fingerprints]
@@ -144,7 +148,8 @@ class Checker:
         if doubtful - doubtful_reads(old, doubtful.keys()):
             return False
         try:
-            trace = analyze(new, self._project.imports_for(new, job.source_roots), job.target, job.pinned)
+            imports = self._project.imports_for(new, job.source_roots)
+            trace = analyze(new, imports, job.target, job.pinned, None if checked.rests_on_settings else ())
             after = _survey(trace, {})
         except Exception as error:
             checked.crashes.append(crash(job, "the analysis of the fixed source", error))
@@ -167,7 +172,7 @@ class Checker:
 
             from torchlint.semantics.analysis import analyze
 
-            trace = analyze(source, imports, job.target, job.pinned)
+            trace = analyze(source, imports, job.target, job.pinned, job.script_arguments)
             if job.with_trace:
                 checked.trace = trace.describe()
         except Exception as error:
@@ -188,13 +193,41 @@ class Checker:
         for statement, cause in trace.sight.unvisited.items():
             cell, line = checked.document.locate(source.span(statement).line)
             checked.unread_parts.append(unreadable(job, cause, line, cell=cell, part="statement"))
+        checked.rests_on_settings = trace.sight.rests_on_settings
+        try:
+            if with_fixes:
+                checked.loops = loops_of(trace, partial(place_of, job=job, document=checked.document))
+        except Exception as error:
+            checked.crashes.append(crash(job, "the coverage", error))
         if with_fixes and any(each.fix and each.fix.safe for each in reports):
             try:
+                if checked.rests_on_settings:
+                    trace.close()
+                    trace, findings = analyze(source, imports, job.target, job.pinned, None), {}
+                    reports = _safe_without_settings(reports, trace, findings)
                 checked.survey = _survey(trace, findings)
             except Exception as error:
                 checked.crashes.append(crash(job, "the check of the fixes", error))
         trace.close()
         return reports
+
+
+def _safe_without_settings(
+    reports: list[Report], trace: Trace, findings: dict[str, list[Finding]]
+) -> list[Report]:
+    """A user may run with another config, so a proof must hold in a walk that goes by none."""
+    proven = []
+    for code in {each.code for each in reports if each.fix and each.fix.safe}:
+        rule = all_rules()[code].load()
+        findings[code] = list(rule.check(trace))
+        proven += [each for each in merge(rule, findings[code], trace.source) if each.fix and each.fix.safe]
+    fixes = {(each.code, each.span): each.fix for each in proven}
+    return [
+        replace(each, fix=fixes.get((each.code, each.span)) or replace(each.fix, proof=None))
+        if each.fix and each.fix.safe
+        else each
+        for each in reports
+    ]
 
 
 def _survey(trace: Trace, known: dict[str, list[Finding]]) -> Survey:

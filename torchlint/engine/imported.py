@@ -35,12 +35,13 @@ class ImportedFindings:
         """Without those that a file further in reports. What that rests on is added to `used`."""
         for finding in findings:
             stack = finding.origin.stack() if finding.origin else ()
-            inner = dict.fromkeys(site.source for site in stack if site.source is not finding.site.source)
+            sources = (site.source for site in stack if not site.source.is_program)
+            inner = dict.fromkeys(source for source in sources if source is not finding.site.source)
             if not any(_places(code, finding) & self._found_in(source, job, codes, used) for source in inner):
                 yield finding
 
     def _found_in(self, source: Source, job: Job, codes: Collection[str], used: Dependencies) -> _Places:
-        key = (source, job.target, job.pinned, tuple(job.source_roots), tuple(codes))
+        key = (source, job.target, job.pinned, job.source_roots, job.script_arguments, tuple(codes))
         known = self._known.pop(key, None)
         if known is None or not self._project.is_current(known[1]):
             known = self._check(source, job, codes)
@@ -58,7 +59,7 @@ class ImportedFindings:
         imports = self._project.imports_for(source, job.source_roots)
         places: _Places = set()
         if imports.may_concern_torch():
-            trace = analyze(source, imports, job.target, job.pinned)
+            trace = analyze(source, imports, job.target, job.pinned, job.script_arguments)
             for code in codes:
                 with suppress(Exception, SystemExit):  # that file's own check reports the crash
                     for finding in all_rules()[code].load().check(trace):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import sys
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -16,6 +17,7 @@ from torchlint.knowledge.versions import (
     TorchVersion,
     parse_version,
 )
+from torchlint.model.report.coverage import LoopCoverage
 from torchlint.model.report.diagnostics import Diagnostic
 from torchlint.project.config import Settings
 from torchlint.project.pinned_torch import Requirements, project_requirements, script_requirements
@@ -47,6 +49,7 @@ class Job:
     project: Requirements
     source_roots: tuple[str, ...]
     unsafe_fixes: bool
+    script_arguments: tuple[str, ...] = ()
     action: Action = "check"
     baseline: tuple[Fingerprint, ...] = ()
     with_changes: bool = False
@@ -87,6 +90,7 @@ class Outcome:
     diagnostics: list[Diagnostic] = field(default_factory=list)
     """What is left after the action."""
     fingerprints: list[Fingerprint] = field(default_factory=list)
+    loops: list[LoopCoverage] = field(default_factory=list)
     trace: list[str] = field(default_factory=list)
     digest: str = ""
     """Of the bytes that were checked."""
@@ -112,6 +116,7 @@ def job_for(path: str, settings: Settings) -> Job:
             os.path.normpath(os.path.join(settings.root, root)) for root in settings.source_roots
         ),
         unsafe_fixes=settings.unsafe_fixes,
+        script_arguments=tuple(shlex.split(settings.with_args)),
     )
 
 

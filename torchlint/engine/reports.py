@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from torchlint.engine.jobs import Fingerprint, Job
 from torchlint.engine.patterns import is_within
 from torchlint.engine.registry import all_rules
+from torchlint.model.core.sites import Site
 from torchlint.model.report.diagnostics import Diagnostic, FixSummary, Level, RelatedLocation, TextChange
 from torchlint.model.report.findings import Finding, Fix, Related
 from torchlint.model.report.rules import Rule
@@ -55,7 +56,7 @@ def _related(copies: list[Finding]) -> tuple[Related, ...]:
     places: dict[tuple[str, Span], Related] = {}
     for copy in copies:
         for related in copy.related:
-            source, node = related.site.source, related.site.node
+            source, node = related.site.in_project.source, related.site.in_project.node
             places.setdefault((source.path, source.span(node)), related)
     return tuple(places.values())[:_MAX_RELATED]
 
@@ -89,22 +90,32 @@ def to_diagnostic(report: Report, job: Job, document: Document, source: Source) 
         rule=all_rules()[report.code].name,
         level=report.level,
         message=report.message,
-        related=tuple(_location(related, job, document.locate) for related in report.related),
+        related=tuple(_location(related, job, document) for related in report.related),
         fix=_summary(report.fix, job, document, source) if report.fix else None,
         cell=cell,
     )
 
 
-def _location(related: Related, job: Job, locate: Callable[[int], tuple[int | None, int]]) -> RelatedLocation:
-    source = related.site.source
-    span = source.span(related.site.node)
+def _location(related: Related, job: Job, document: Document) -> RelatedLocation:
+    site = related.site.in_project
+    path, line, cell = place_of(site, job, document)
+    return RelatedLocation(path, line, site.source.span(site.node).column + 1, related.message, cell)
+
+
+def place_of(site: Site, job: Job, document: Document) -> tuple[str, int, int | None]:
+    """The path, the line and the cell."""
+    site = site.in_project
+    source, line = site.source, site.source.span(site.node).line
     if source.path == job.path:
-        cell, line = locate(span.line)
-        return RelatedLocation(job.shown, line, span.column + 1, related.message, cell)
+        cell, line = document.locate(line)
+        return job.shown, line, cell
     # Other files are spelt as the checked one is: relative to the working directory, or absolute.
     is_near = is_within(source.path, os.getcwd()) or job.shown.startswith(os.pardir)
-    path = os.path.relpath(source.path) if is_near and not os.path.isabs(job.shown) else source.path
-    return RelatedLocation(path, span.line, span.column + 1, related.message)
+    return (
+        os.path.relpath(source.path) if is_near and not os.path.isabs(job.shown) else source.path,
+        line,
+        None,
+    )
 
 
 def _summary(fix: Fix, job: Job, document: Document, source: Source) -> FixSummary | None:

@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from torchlint.engine import coverage
 from torchlint.engine.baseline import Baseline, read_baseline
 from torchlint.engine.configuration import Configuration
 from torchlint.engine.discovery import Target
 from torchlint.engine.files import replace_file
 from torchlint.engine.jobs import Action, Job, Outcome, job_for, position
+from torchlint.model.report.coverage import LoopCoverage
 from torchlint.model.report.diagnostics import Diagnostic
 
 if TYPE_CHECKING:
@@ -50,6 +52,10 @@ class LintRun:
     @property
     def diagnostics(self) -> list[Diagnostic]:
         return sorted((found for each in self.outcomes.values() for found in each.diagnostics), key=position)
+
+    @property
+    def loops(self) -> list[LoopCoverage]:
+        return coverage.merged(loop for each in self.outcomes.values() for loop in each.loops)
 
     def job(self, path: str) -> Job:
         settings = self.configuration.settings_for(path)

@@ -5,7 +5,17 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING
 
-from torchlint.interp import attributes, containers, expressions, inspection, items, loops, names, operators
+from torchlint.interp import (
+    attributes,
+    containers,
+    expressions,
+    inspection,
+    items,
+    loops,
+    names,
+    operators,
+    type_hints,
+)
 from torchlint.model.core.events import Stored
 from torchlint.model.core.guards import FALSE
 from torchlint.model.core.values import NONE, Choice, Const, Object, Sequence, Value
@@ -31,7 +41,8 @@ def _updates_itself(node: ast.Assign) -> bool:
 
 def run_annotated(m: Machine, node: ast.AnnAssign) -> None:
     if node.value is not None:
-        assign(m, node.target, expressions.evaluate(m, node.value))
+        value = expressions.evaluate(m, node.value)
+        assign(m, node.target, type_hints.applied(m, value, node.annotation, m.frame.scope))
 
 
 def run_augmented(m: Machine, node: ast.AugAssign) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from functools import partial
 from typing import TYPE_CHECKING, final
 
-from torchlint.interp import calls, names
+from torchlint.interp import calls, names, namespaces
 from torchlint.model.core.events import Stored
 from torchlint.model.core.guards import TRUE
 from torchlint.model.core.values import Bound, Choice, Class, Const, External, Function, Object, Unit, Value
@@ -33,7 +33,9 @@ class Super(Object):
 
 def read(m: Machine, holder: Value, name: str, node: ast.AST) -> Value:
     if type(holder) is Choice:
-        return m.fork(without_none(m, holder), partial(read, m, name=name, node=node))
+        return m.fork(having(m, holder, name), partial(read, m, name=name, node=node))
+    if name == "__dict__" and isinstance(holder, Object) and holder.role is None:
+        return namespaces.view_of(holder, node)
     if type(holder) is External and holder.role is None and holder.attributes is None:
         return _of_external(m, holder, name)
     if not isinstance(holder, Object):
@@ -67,6 +69,15 @@ def without_none(m: Machine, choice: Choice) -> Value:
     if len(present) == len(options) or not present:
         return choice
     return present[0][1] if len(present) == 1 else Choice(present)
+
+
+def having(m: Machine, choice: Choice, name: str) -> Value:
+    """As `without_none`. Of modules that an option picks among, those that lack the name are not meant."""
+    options = m.options(choice)
+    if all(type(option) is Unit for _, option in options):
+        fit = [each for each in options if type(each[1]) is Unit and names.find_member(m, each[1], name)]
+        return m.merge(fit) if fit else choice
+    return without_none(m, choice)
 
 
 def stored(m: Machine, holder: Object, name: str, node: ast.AST) -> Value | None:

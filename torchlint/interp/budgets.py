@@ -36,6 +36,9 @@ PLAIN_CHOICE_WIDTH = 3
 CANDIDATES = 64
 """Alternatives that one value may have: any value, a number or a string, and a model or what makes one."""
 
+CANDIDATE_PARTS = 3
+"""The candidates that are followed where a setting picks a part within a model."""
+
 EXCLUSIVE_CONSTANTS = 64
 """Constants that one value may be compared with before we stop knowing that it equals only one."""
 

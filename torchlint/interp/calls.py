@@ -16,15 +16,18 @@ from torchlint.interp import (
     forgetting,
     inspection,
     instances,
+    items,
     loops,
     machine,
     parameters,
     python,
     repeats,
     statements,
+    type_hints,
 )
 from torchlint.model.core.events import UnseenCall
 from torchlint.model.core.guards import FALSE
+from torchlint.model.core.settings import has_settings, readings
 from torchlint.model.core.sight import Entered
 from torchlint.model.core.sites import Site
 from torchlint.model.core.values import (
@@ -56,6 +59,7 @@ class Generator(Object):
         self.function = function
         self.arguments = call
         self.started = False
+        self.first: Value | None = None
 
     def resume(self, m: Machine, consume: Callable[[Value], None]) -> None:
         if not can_inline(m, self.function, self.arguments):
@@ -72,12 +76,18 @@ class Generator(Object):
         self.started = True
         run_body(m, self.function, self.arguments, at_yield)
 
-    def abandon(self, m: Machine) -> None:
-        """Run it once for its effects, when it is consumed in a way that we do not follow."""
-        if not self.started:
-            start = m.path
-            self.resume(m, lambda value: escapes.escape(m, value, None))
-            m.path = start
+    def take(self, m: Machine) -> Value | None:
+        """For `next`. The body runs whole at the first call, and its first batch stands for the others."""
+        if self.started:
+            return self.first and m.library.another_batch(self.first)
+        start, yielded = m.path, list[Value]()
+        self.resume(m, yielded.append)
+        m.path = start
+        self.first = yielded[0] if yielded else None
+        batch = self.first and m.library.another_batch(self.first)
+        for value in yielded if batch is None else ():
+            escapes.escape(m, value, None)
+        return batch and self.first
 
 
 def evaluate_call(m: Machine, node: ast.Call) -> Value:
@@ -115,8 +125,10 @@ def _arguments(m: Machine, node: ast.Call) -> Call:
 
 
 def _spread_keywords(m: Machine, call: Call, value: Value) -> None:
-    if type(value) is not Mapping:
+    if type(value) is not Mapping or (value.given is not None and not value.entries):
         call.open_keywords = True
+        if m.takes_settings and isinstance(value, Object) and has_settings(value):
+            _spread_settings(m, call, value)
         if value.role is not None or type(value) is Choice:
             call.keywords["**"] = value
         return
@@ -129,6 +141,15 @@ def _spread_keywords(m: Machine, call: Call, value: Value) -> None:
                 call.keywords[f"**{key if isinstance(key, str) else ''}"] = found
         elif found is not None:
             call.keywords[key] = found
+
+
+def _spread_settings(m: Machine, call: Call, config: Object) -> None:
+    """What it leaves out stays unknown, since the user may add it."""
+    for guard, data in readings(config):
+        for key in data if isinstance(data, dict) and guard.meets(m.path) else ():
+            if isinstance(key, str) and key not in call.keywords:
+                m.sight.rests_on_settings = True
+                call.keywords[key] = items.read(m, config, Const(key), call.node)
 
 
 def call_with(m: Machine, callee: Value, args: list[Value], node: ast.AST) -> Value:
@@ -174,7 +195,7 @@ def _invoke_each(m: Machine, callee: Choice, call: Call) -> Value:
 
 
 def _call_method_of_each(m: Machine, receiver: Choice, name: str, call: Call) -> Value:
-    present = attributes.without_none(m, receiver)
+    present = attributes.having(m, receiver, name)
     together = m.library.call_on_choice(present, name, call) if type(present) is Choice else None
     return together or m.fork(present, lambda option: call_method(m, option, name, call.with_args(call.args)))
 
@@ -323,5 +344,8 @@ def _run_body(
         return unseen(m, call, None) if not entry else NONE
     m.path = after
     if len(frame.returns) == 1:
-        return frame.returns[0][1]
-    return m.merge([(path.given(after), value) for path, value in frame.returns])
+        result = frame.returns[0][1]
+    else:
+        result = m.merge([(path.given(after), value) for path, value in frame.returns])
+    returns = getattr(node, "returns", None)
+    return type_hints.applied(m, result, returns, home) if returns and on_yield is None else result

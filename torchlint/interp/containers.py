@@ -36,7 +36,7 @@ _PURE_STRING_METHODS = frozenset(
 
 def new_mapping(m: Machine, node: ast.AST | None) -> Mapping:
     made = Mapping(node)
-    made.iteration, made.born = m.iteration, m.path
+    made.iteration, made.born, made.site = m.iteration, m.path, m.site(node) if node else None
     return made
 
 

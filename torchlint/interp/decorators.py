@@ -1,4 +1,4 @@
-"""Decorators. They are applied at a function's first call, so that defining it imports nothing."""
+"""Decorators. Those from other files wait for a function's first call, so that a `def` imports nothing."""
 
 from __future__ import annotations
 
@@ -24,16 +24,16 @@ def decorated(m: Machine, function: Function) -> Value:
     return function.wrapper or function
 
 
-def _apply(m: Machine, function: Function, for_effects: bool = False) -> None:
+def _apply(m: Machine, function: Function) -> None:
     assert not isinstance(function.definition, ast.Lambda)
     inner = current = copy(function)
     result: Value = inner
     for node in reversed(function.definition.decorator_list):
         callee = expressions.evaluate(m, node.func if isinstance(node, ast.Call) else node)
-        if callee in m.passing_through and not m.trains and not for_effects:
+        if callee in m.passing_through and not m.trains:
             m.sight.out_of_sight.update((function, inner))
             continue
-        is_own = isinstance(callee, (Function, Class)) or getattr(callee, "cls", None) is not None
+        is_own = isinstance(callee, (Function, Class, Bound)) or getattr(callee, "cls", None) is not None
         decorator = expressions.evaluate(m, node) if is_own or type(callee) is External else callee
         made = calls.call_with(m, decorator, [result], node) if is_own else None
         if made is result:
@@ -51,3 +51,23 @@ def _apply(m: Machine, function: Function, for_effects: bool = False) -> None:
             current.decorators = [callee if is_own else decorator, *(current.decorators or ())]
     function.decorators = inner.decorators
     function.wrapper = None if result is inner else result
+
+
+def decorate_class(m: Machine, cls: Class) -> None:
+    """For what the project's decorators do with it, such as putting it in a table. It stays the class."""
+    start = m.path
+    for node in reversed(cls.definition.decorator_list):
+        callee = expressions.evaluate(m, node.func if isinstance(node, ast.Call) else node)
+        if isinstance(callee, (Function, Bound)) or getattr(callee, "cls", None) is not None:
+            calls.call_with(m, expressions.evaluate(m, node), [cls], node)
+        m.path = start
+
+
+def is_from_this_file(m: Machine, definition: ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+    """Whether a decorator is one that the checked file defines, which runs without reading another."""
+    roots = (node for each in definition.decorator_list for node in ast.walk(getattr(each, "func", each)))
+    entries = (m.unit.scope.names.get(node.id) for node in roots if isinstance(node, ast.Name))
+    return any(
+        entry is not None and (isinstance(entry[1], (Function, Class)) or getattr(entry[1], "cls", None))
+        for entry in entries
+    )

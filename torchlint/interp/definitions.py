@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING
 
-from torchlint.interp import expressions, names, statements
+from torchlint.interp import decorators, expressions, names, statements
 from torchlint.model.core.values import Class, External, Function, Object, Scope, Value
 
 if TYPE_CHECKING:
@@ -47,6 +47,8 @@ def define_function(m: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef) ->
         names.bind(m, node.name, function)
     if m.frame.source is m.source and not in_class:
         m.definitions.setdefault(node, function)
+        if node.decorator_list and scope.parent is None and decorators.is_from_this_file(m, node):
+            decorators.decorated(m, function)
 
 
 def define_class(m: Machine, node: ast.ClassDef) -> None:
@@ -70,3 +72,6 @@ def define_class(m: Machine, node: ast.ClassDef) -> None:
     names.bind(m, node.name, cls)
     if frame.source is m.source:
         m.definitions.setdefault(node, cls)
+        if node.decorator_list and decorators.is_from_this_file(m, node):
+            m.registered.add(node)
+            decorators.decorate_class(m, cls)

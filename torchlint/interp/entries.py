@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from itertools import chain
 
 from torchlint.interp import (
     budgets,
@@ -25,14 +26,18 @@ from torchlint.syntax.calls import last_name
 from torchlint.syntax.mentions import has_name, telling_name
 from torchlint.syntax.source import Source
 
+_DRIVING = ("train", "fit", "evaluate", "validate", "instantiate", "Trainer", "parse_args")
+_LOOPING = ("fit", "train", "run", "learn", "train_loop", "run_loop")
+_STEPS = ("training_step", "train_step", "compute_loss")
+
 
 def run_file(m: Machine) -> None:
     main = m.run
-    m.trains = _trains(m.source)
     _refill(m)
     statements.execute(m, m.source.tree.body)
     main.end = len(m.events)
     _release_globals(m)
+    m.trains = _trains(m.source)
     _Entries(m).run_all()
 
 
@@ -79,6 +84,13 @@ def _trains(source: Source) -> bool:
                 found = telling_name(source, node) in ("zero_grad", "volatile")
         if found:
             return True
+    for call in source.calls_to(_DRIVING):
+        if getattr(source.enclosing_function(call), "name", "") != "train" or not isinstance(
+            call.func, ast.Attribute
+        ):
+            return True
+    if any(node.name in _STEPS for node in source.nodes(ast.FunctionDef)):
+        return True
     return any(getattr(node, "arg", "") == "volatile" for node in source.index.unordered(ast.keyword))
 
 
@@ -127,7 +139,7 @@ class _Entries:
             if not m.path:
                 m.path = TRUE
             self._release(instance, cls)
-            for method in self._unreached(cls):
+            for method in chain(self._inherited_loops(cls), self._unreached(cls)):
                 with m.timeline("method", built) as run:
                     run.instance = instance
                     self._enter(run, method, instance)
@@ -151,6 +163,17 @@ class _Entries:
             wanted = method.node not in self.m.visited or self.m.library.needs_entry(method)
             wanted = wanted and method.node not in self.m.too_deep
             if wanted and method.name != "__init__" and method.owner_class is cls:
+                yield method
+
+    def _inherited_loops(self, cls: Class) -> Iterator[Function]:
+        """A base class's `train` or `fit`, while the steps that this class gives it have not run."""
+        for name in _LOOPING if self.m.trains else ():
+            method = cls.lookup(name)
+            if type(method) is not Function or method.owner_class is cls or cls.lookup("forward") is not None:
+                continue
+            if next(self._unreached(cls), None) is not None and not inspection.is_abstract(
+                method.definition, self.m.source
+            ):
                 yield method
 
     def _release(self, instance: Object, cls: Class) -> None:

@@ -47,6 +47,15 @@ def is_record(cls: Class) -> bool:
     return bool(decorators & {"dataclass", "define"}) or "typing.NamedTuple" in cls.unseen_bases
 
 
+def _made_default(m: Machine, declared: Value | None, call: Call) -> Value | None:
+    """That of `field(default_factory=...)`, or a record that stands as the default."""
+    field = declared.call if isinstance(declared, Object) else None
+    if field is None or not field.name.endswith("dataclasses.field"):
+        return declared if getattr(declared, "cls", None) is not None else None
+    factory = field.get(None, "default_factory")
+    return calls.call_with(m, factory, [], call.node) if isinstance(factory, (Class, Function)) else None
+
+
 def _fill_record(m: Machine, instance: Object, cls: Class, call: Call) -> None:
     fields = dict.fromkeys(
         statement.target.id
@@ -57,6 +66,8 @@ def _fill_record(m: Machine, instance: Object, cls: Class, call: Call) -> None:
     is_tuple = "typing.NamedTuple" in cls.unseen_bases
     for position, name in enumerate(fields):
         value = call.get(position, name)
+        if value is None and not (call.open_keywords or call.open_args):
+            value = _made_default(m, cls.lookup(name), call)
         if value is None and (
             call.open_keywords or call.open_args or not isinstance(cls.lookup(name), Const)
         ):

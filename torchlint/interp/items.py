@@ -6,19 +6,33 @@ import ast
 from functools import partial
 from typing import TYPE_CHECKING
 
-from torchlint.interp import attributes, calls, conditions, containers, escapes, operators
+from torchlint.interp import (
+    attributes,
+    calls,
+    conditions,
+    containers,
+    escapes,
+    namespaces,
+    operators,
+    picks,
+    registries,
+)
 from torchlint.model.core.events import Stored
 from torchlint.model.core.facts import Options
 from torchlint.model.core.guards import FALSE, TRUE, AtomKind, Guard
+from torchlint.model.core.settings import ANY, has_settings, readings
 from torchlint.model.core.values import (
+    Bound,
     Choice,
     Class,
     Const,
     Counter,
+    External,
     Function,
     Mapping,
     Object,
     Sequence,
+    Unit,
     Value,
     constant,
 )
@@ -41,8 +55,8 @@ def read(m: Machine, holder: Value, index: Value, node: ast.AST) -> Value:
         return m.fork(index, partial(_entry, m, holder, node=node))
     if type(holder) is Class:
         return holder
-    if holder.operator == "vars" and isinstance(constant(index), str):
-        return attributes.read(m, holder.operands[0], constant(index), node)
+    if holder.operator == "vars" and (named := namespaces.attribute(m, holder.operands[0], index, node)):
+        return named
     method = holder.cls.lookup("__getitem__") if holder.cls else None
     if type(method) is Function:
         return calls.call_with(m, method, [holder, index], node)
@@ -63,6 +77,8 @@ def write(m: Machine, holder: Value, index: Value, value: Value, node: ast.AST) 
         m.emit(Stored(value, holder, None), node)
     if holder.operator == "vars" and isinstance(constant(index), str):
         attributes.write(m, holder.operands[0], constant(index), value, node)
+    elif holder.operator == "vars" and type(holder.operands[0]) is Unit:
+        namespaces.open_to_overrides(m, holder.operands[0])
     elif type(holder) is Mapping:
         containers.store(m, holder, index, value)
     elif type(holder) is Sequence:
@@ -178,9 +194,13 @@ def _replace(m: Machine, sequence: Sequence, index: Value, value: Value, node: a
 
 def of_mapping(m: Machine, mapping: Mapping, index: Value, node: ast.AST) -> Value | None:
     """None where the key is not known to be there."""
+    if constant(index, index) not in mapping.entries:
+        registries.fill(m, mapping, index)
     entry = mapping.entries.get(constant(index, index))
     if entry is not None:
         return m.read(entry)
+    if _needs_picking(mapping, index) and (chosen := _pick_entry(m, mapping, index, node)):
+        return chosen
     if isinstance(index, Const) or mapping.default is not None:
         candidates = [
             key for key in mapping.entries if isinstance(key, Value) or not isinstance(index, Const)
@@ -198,6 +218,22 @@ def of_mapping(m: Machine, mapping: Mapping, index: Value, node: ast.AST) -> Val
     for guard, _ in options:
         rest &= ~guard
     return m.merge([*options, (rest, found[-1][1])])
+
+
+def _needs_picking(mapping: Mapping, index: Value) -> bool:
+    """It is a table of classes or functions, and a config names one, or they are too many to take all."""
+    kinds = (Class, Function, External, Bound, Unit)
+    return all(isinstance(entry[1], kinds) for entry in mapping.entries.values()) and (
+        len(mapping.entries) > _PICKED or has_settings(index)
+    )
+
+
+def _pick_entry(m: Machine, mapping: Mapping, index: Value, node: ast.AST) -> Value | None:
+    entries = mapping.entries
+    names = [key for key in entries if isinstance(key, str)]
+    if len(names) <= _PICKED and any(text == ANY for _, text in readings(index)):
+        return None
+    return picks.pick(m, index, node, names.copy, lambda name: entries[name][1] if name in entries else None)
 
 
 def _entry(m: Machine, mapping: Mapping, index: Value, node: ast.AST) -> Value:

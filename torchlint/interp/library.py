@@ -82,6 +82,12 @@ class Library(Protocol):
     def is_candidate(self, value: Value) -> bool:
         """Whether it is worth following among many alternatives, as each of a project's models is."""
 
+    def is_registry(self, names: set[str]) -> bool:
+        """Whether a table that goes by one of these names may be filled by other files."""
+
+    def annotated(self, value: Object, kind: Value, build: Callable[[], Value]) -> Value:
+        """What an unknown value is, given its annotation. `build` makes an instance of the project's class."""
+
     def unpack(self, value: Object, count: int, node: ast.AST) -> list[Value] | None: ...
 
     def is_instance(self, value: Value, class_name: str) -> bool | None: ...

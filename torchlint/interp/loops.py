@@ -144,6 +144,7 @@ def for_each(
     """Run `body` on the elements. `shown` is the iterable as the loop spells it."""
     if type(iterable) is Choice:
         known_somewhere = any(isinstance(option, (Sequence, Mapping)) for _, option in iterable.options)
+        known_somewhere |= all(_is_own_iterable(option) for _, option in iterable.options)
         if known_somewhere and not m.exhausted and len(m.options(iterable)) <= 2:
             m.each(iterable, lambda option: for_each(m, option, node, body, twice))
             return None
@@ -156,6 +157,8 @@ def for_each(
         )
     elif isinstance(iterable, calls.Generator):
         return _drive(m, iterable, node, body)
+    elif (own := _own_iterator(m, iterable, node)) is not iterable:
+        return for_each(m, own, node, body, twice, shown)
     _announce(m, iterable, node)
     known = _known(m, iterable, node)
     if known is not None and twice and not known.exact and [guard for guard, _ in known.items] == [TRUE]:
@@ -168,6 +171,25 @@ def for_each(
     return _summarise(
         m, shown or iterable, node, body, lambda number: element(m, iterable, node, number), twice
     )
+
+
+def _is_own_iterable(value: Value) -> bool:
+    cls = getattr(value, "cls", None)
+    return isinstance(value, calls.Generator) or (
+        cls is not None and type(cls.lookup("__iter__")) is Function
+    )
+
+
+def _own_iterator(m: Machine, iterable: Value, node: ast.AST) -> Value:
+    """What the project's own `__iter__` gives."""
+    if not isinstance(iterable, Object) or iterable.cls is None or iterable.role is not None:
+        return iterable
+    method = iterable.cls.lookup("__iter__")
+    if type(method) is not Function or m.frame.depth >= budgets.CALL_DEPTH:
+        return iterable
+    made = calls.call_with(m, method, [iterable], node)
+    # One that leads back to itself by way of `iter` is not followed round again.
+    return iterable if type(made) is Adapter and made.operands[:1] == (iterable,) else made
 
 
 def _announce(m: Machine, iterable: Value, node: ast.AST, whole: bool = True) -> None:
@@ -249,20 +271,32 @@ def element(m: Machine, iterable: Value, node: ast.AST, number: int | None) -> V
         return m.sequence(node, "tuple", [element(m, operand, node, number) for operand in iterable.operands])
     if type(iterable) is Sequence and len(iterable.items) == 1 and iterable.items[0][0] is TRUE:
         return iterable.items[0][1]
+    if (own := _own_iterator(m, iterable, node)) is not iterable:
+        _announce(m, own, node, whole=False)
+        return element(m, own, node, number)
     if isinstance(iterable, calls.Generator):
-        iterable.abandon(m)
+        if (yielded := iterable.take(m)) is not None:
+            return yielded
     elif type(iterable) is Sequence:
         escapes.escape(m, iterable, None)
     elif isinstance(iterable, Object):
         found = m.library.element(iterable, node) if iterable.role is not None else None
         if found is not None:
             return found
-        method = iterable.cls and (iterable.cls.lookup("__iter__") or iterable.cls.lookup("__next__"))
+        method = iterable.cls and iterable.cls.lookup("__next__")
         if type(method) is Function:
-            escapes.escape(m, iterable, None)
+            return _next_of_own(m, method, iterable, node)
     unknown = Object(node)
     unknown.operator, unknown.operands = "element", (iterable,)
     return unknown
+
+
+def _next_of_own(m: Machine, method: Function, iterator: Object, node: ast.AST) -> Value:
+    """Where it raises `StopIteration`, the loop ends and the program goes on."""
+    start, raised = m.path, m.raised
+    found = calls.call_with(m, method, [iterator], node)
+    m.path, m.raised = start, raised
+    return found
 
 
 def _counter(start: Value, number: int | None, node: ast.AST) -> Counter:

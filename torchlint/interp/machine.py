@@ -35,7 +35,7 @@ from torchlint.model.core.values import (
     Unit,
     Value,
 )
-from torchlint.project.imports import ImportResolver
+from torchlint.project.imports import ImportResolver, ProjectModule
 from torchlint.syntax.source import Source
 
 EventT = TypeVar("EventT", bound=Event)
@@ -129,6 +129,15 @@ class Machine:
         self.tallies: dict[Hashable, Tally] = {}
         self.passing_through: set[Value] = set()
         """The decorators that gave a function back as it was."""
+        self.takes_settings = True
+        """False for a walk that goes by no config, default or candidate, on which a proof may rest."""
+        self.script_arguments: tuple[str, ...] = ()
+        self.forked = 1
+        """How many alternatives the calls in progress are each one of."""
+        self.closure: list[tuple[ProjectModule, Source]] | None = None
+        self.registrations: dict[Value, list[tuple[Unit, ast.stmt]]] = {}
+        self.registered: set[ast.stmt] = set()
+        self.is_registering = False
         self.trains = True
         """False for a file of models, in which nothing trains, evaluates or loads."""
         self.in_factory = False
@@ -265,7 +274,10 @@ class Machine:
         options = self.options(value)
         if len(options) == 1:
             return action(options[0][1])
-        return self.branch([(guard, partial(action, option)) for guard, option in options])
+        outer, self.forked = self.forked, self.forked * max(len(options), 1)
+        result = self.branch([(guard, partial(action, option)) for guard, option in options])
+        self.forked = outer
+        return result
 
     def each(self, value: Value, action: Callable[[Value], None]) -> None:
         """As `fork`, for an action with no result."""

@@ -136,36 +136,45 @@ def lookup(m: Machine, unit: Unit, name: str) -> Value | None:
     return None
 
 
-def member(m: Machine, module: Value, name: str) -> Value:
-    """What `from module import name` gives."""
-    if type(module) is External:
-        return external(m, f"{module.name}.{name}")
-    if type(module) is Unit:
-        entry = module.scope.names.get(name)
-        found = lookup(m, module, name)
-        # `from . import name` in a package asks the package for the very name that it is binding.
-        if found is None or (type(found) is Object and (entry is None or type(entry[1]) is Lazy)):
-            child = m.imports.child(module.location, name) if module.location else None
-            found = _unit(m, child) if child is not None else found
-        if found is not None:
-            return found
-        return _unbound(m, module, name, None)
+def member(m: Machine, origin: Value, name: str) -> Value:
+    """What `from origin import name` gives."""
+    if type(origin) is External:
+        return external(m, f"{origin.name}.{name}")
+    if type(origin) is Unit:
+        return find_member(m, origin, name) or _unbound(m, origin, name, None)
     return _named(name, None)
+
+
+def find_member(m: Machine, unit: Unit, name: str) -> Value | None:
+    entry = unit.scope.names.get(name)
+    found = lookup(m, unit, name)
+    # `from . import name` in a package asks the package for the very name that it is binding.
+    if found is None or (type(found) is Object and (entry is None or type(entry[1]) is Lazy)):
+        child = m.imports.child(unit.location, name) if unit.location else None
+        found = unit_at(m, child) if child is not None else found
+    return found
+
+
+def star_imports(m: Machine, unit: Unit) -> list[Value]:
+    if unit is not m.unit and "*" not in unit.asked:
+        unit.asked.add("*")
+        _run_binders(m, unit, "*")
+    return [star.force() if type(star) is Lazy else star for star in unit.stars]
 
 
 def run_import(m: Machine, node: ast.Import) -> None:
     for alias in node.names:
         dotted = alias.name if alias.asname else alias.name.partition(".")[0]
-        _bind_import(m, alias.asname or dotted, _module(m, dotted, 0))
+        _bind_import(m, alias.asname or dotted, module(m, dotted, 0))
 
 
 def run_import_from(m: Machine, node: ast.ImportFrom) -> None:
-    module = _module(m, node.module or "", node.level)
+    origin = module(m, node.module or "", node.level)
     for alias in node.names:
         if alias.name == "*":
-            m.frame.scope.unit.stars.append(module)
+            m.frame.scope.unit.stars.append(origin)
         else:
-            imported = Lazy(lambda name=alias.name: member(m, module.force(), name))  # type: ignore[misc]
+            imported = Lazy(lambda name=alias.name: member(m, origin.force(), name))  # type: ignore[misc]
             _bind_import(m, alias.asname or alias.name, imported)
 
 
@@ -185,7 +194,7 @@ def _force(scope: Scope, name: str) -> None:
         scope.names[name] = (TRUE, entry[1].force(), None)
 
 
-def _module(m: Machine, dotted: str, level: int) -> Lazy:
+def module(m: Machine, dotted: str, level: int) -> Lazy:
     importer = m.frame.source
 
     def resolve() -> Value:
@@ -193,14 +202,14 @@ def _module(m: Machine, dotted: str, level: int) -> Lazy:
             found = m.imports.relative(level, importer)
             for part in dotted.split(".") if dotted else ():
                 found = found and m.imports.child(found, part)
-            return _unit(m, found) if found else external(m, f"?.{dotted}")
+            return unit_at(m, found) if found else external(m, f"?.{dotted}")
         found = None if m.library.owns(dotted.partition(".")[0]) else m.imports.absolute(dotted, importer)
-        return _unit(m, found) if found else external(m, dotted)
+        return unit_at(m, found) if found else external(m, dotted)
 
     return Lazy(resolve)
 
 
-def _unit(m: Machine, location: ProjectModule) -> Unit:
+def unit_at(m: Machine, location: ProjectModule) -> Unit:
     key = location.file or location.directory
     if key not in m.units:
         source = m.imports.source(location) if len(m.units) < budgets.IMPORTED_FILES else None
@@ -223,6 +232,11 @@ def _unbound(m: Machine, unit: Unit, name: str, node: ast.AST | None) -> Value:
     value: Value
     if name == "__name__":
         return Const("__main__" if unit is m.unit else "")
+    if name == "__file__" and unit.source is not None and (file := m.imports.file_of(unit.source)):
+        value = _named(name, node)
+        value.given = ((TRUE, file),)
+        unit.scope.names[name] = (TRUE, value, None)
+        return value
     if name in _BUILTINS and node is not None:
         value = external(m, f"builtins.{name}")
     else:
@@ -259,8 +273,12 @@ def _run_binders(m: Machine, unit: Unit, name: str) -> None:
 def _unsettle(m: Machine, value: Value) -> None:
     """The statements that we skipped may have changed a global object."""
     if isinstance(value, Object) and value.cls is not None and value.role is None and value.attributes:
+        # An empty dict stays, and is open from now on: it may be a registry's.
+        kept = [key for key, entry in value.attributes.items() if getattr(entry[1], "entries", None) == {}]
+        for key in kept:
+            escapes.escape(m, value.attributes[key][1], None)
         forgetting.forget_plain_attributes(
-            m, value, [key for key in value.attributes if isinstance(key, str)]
+            m, value, [key for key in value.attributes if isinstance(key, str) and key not in kept]
         )
     if value.role is not None or isinstance(value, (Sequence, Mapping)) or getattr(value, "latent", None):
         escapes.escape(m, value, None)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING
 
-from torchlint.interp import containers, escapes, expressions, inspection
+from torchlint.interp import containers, escapes, expressions, inspection, type_hints
 from torchlint.model.core.guards import TRUE
 from torchlint.model.core.values import Call, Function, Object, Scope, Value
 
@@ -44,6 +44,8 @@ def bind(m: Machine, function: Function, call: Call, scope: Scope) -> None:
             value = unknown = Object(parameter)
             # With a default, it is more likely that nothing passes it than that the user can.
             unknown.is_option = default is None
+        if parameter.annotation is not None and type(value) is Object and value.role is None:
+            value = type_hints.applied(m, value, parameter.annotation, function.scope)
         if isinstance(value, Object) and not value.hint and not (value.variable and name == "self"):
             value.hint = name
         table[name] = (TRUE, value, None)

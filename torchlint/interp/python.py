@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
-from torchlint.interp import attributes, calls, conditions, containers, loops, names, operators
+from torchlint.interp import attributes, calls, conditions, containers, loops, names, namespaces, operators
 from torchlint.model.core.guards import FALSE, TRUE, AtomKind, Guard
+from torchlint.model.core.settings import PATH_METHODS, STRING_METHODS, has_settings, readings
 from torchlint.model.core.values import (
     NONE,
     Bound,
@@ -19,6 +21,7 @@ from torchlint.model.core.values import (
     Mapping,
     Object,
     Sequence,
+    Unit,
     Value,
     constant,
 )
@@ -50,9 +53,15 @@ def call_method(m: Machine, receiver: Object, name: str, arguments: Call) -> Val
     """Methods of unknown objects that their names explain."""
     if receiver.role is not None or receiver.cls is not None:
         return None
-    if name in _STRING_METHODS:
+    if receiver.operator == "vars" and (known := namespaces.call_method(m, receiver, name, arguments)):
+        return known
+    is_setting = has_settings(receiver)
+    is_text = (
+        is_setting or receiver.operator == "path" or getattr(receiver.call, "name", "") == "builtins.open"
+    )
+    if name in _STRING_METHODS or (is_text and name in STRING_METHODS | PATH_METHODS):
         return operators.derived(name, [receiver, *arguments.args], arguments.node)
-    if name == "get" and arguments.args and isinstance(constant(arguments.args[0]), str):
+    if (name == "get" or (name == "pop" and is_setting)) and isinstance(constant(arguments.get(0)), str):
         return attributes.part(receiver, (constant(arguments.args[0]),), arguments.node)
     if name == "next" and isinstance(receiver, loops.Adapter):
         return loops.take_next(m, receiver, arguments.node)
@@ -167,6 +176,8 @@ def _dict(m: Machine, call: Call) -> Value:
     sources = call.args
     if call.name.endswith("defaultdict") and sources:
         made.default, *sources = sources
+    if len(sources) == 1 and type(sources[0]) is Object and has_settings(sources[0]):
+        made.given = readings(sources[0])
     for source in sources:
         containers.update(m, made, source, call.node)
     for keyword, value in call.keywords.items():
@@ -186,11 +197,55 @@ def _namespace(m: Machine, call: Call) -> Value:
 def _vars(m: Machine, call: Call) -> Value | None:
     """Settings read as items are the same settings as when read as attributes."""
     holder = call.get(0)
+    if holder is None:
+        return namespaces.local_variables(m, call.node)
     if not isinstance(holder, Object) or holder.role is not None or holder.cls is not None:
         return None
-    view = operators.derived("vars", [holder], call.node)
-    view.is_option = True
-    return view
+    return namespaces.view_of(holder, call.node)
+
+
+@_function("locals")
+def _locals(m: Machine, call: Call) -> Value:
+    return namespaces.local_variables(m, call.node)
+
+
+@_function("globals")
+def _globals(m: Machine, call: Call) -> Value:
+    return namespaces.view_of(m.frame.scope.unit, call.node)
+
+
+@_function("eval")
+def _eval(m: Machine, call: Call) -> Value | None:
+    if len(call.args) != 1:
+        return None
+    return m.fork(
+        call.args[0], lambda text: namespaces.evaluate_name(m, text, call.node) or calls.unseen(m, call, None)
+    )
+
+
+@_function("exec")
+def _exec(m: Machine, call: Call) -> None:
+    if m.frame.scope.parent is None:
+        namespaces.open_to_overrides(m, m.frame.scope.unit)
+
+
+@_function("importlib.import_module", "__import__")
+def _import(m: Machine, call: Call) -> Value | None:
+    name = call.get(0, "name")
+    is_whole = (
+        call.name.startswith("importlib") or call.get(3, "fromlist") or "." not in str(constant(name, "."))
+    )
+    if name is None or not is_whole:
+        return None
+    package = call.get(1, "package")
+    return m.fork(
+        name, lambda one: namespaces.import_by_name(m, one, package, call.node) or calls.unseen(m, call, None)
+    )
+
+
+@_function("importlib.reload")
+def _reload(m: Machine, call: Call) -> Value | None:
+    return call.get(0)
 
 
 @_function("len")
@@ -324,19 +379,33 @@ def _is_instance(m: Machine, value: Value, cls: Value) -> bool | None:
 def _getattr(m: Machine, call: Call) -> Value | None:
     if len(call.args) < 2:
         return None
-    holder = call.args[0]
 
-    def named(name: Value) -> Value:
-        if isinstance(constant(name), str):
-            return attributes.read(m, holder, constant(name), call.node)
+    def named(holder: Value, name: Value) -> Value:
         if isinstance(holder, Object) and holder.attributes and name in holder.attributes:
             return m.read(holder.attributes[name]) or Object(call.node)
+        is_absent = (
+            type(holder) is Unit
+            and isinstance(constant(name), str)
+            and not names.find_member(m, holder, constant(name))
+        )
+        if is_absent and len(call.args) > 2 and m.takes_settings:
+            m.sight.rests_on_settings = True
+            return call.args[2]
+        if (known := namespaces.attribute(m, holder, name, call.node)) is not None:
+            return known
         found = operators.derived("getattr", [holder, name], call.node)
         if isinstance(holder, Object):
             found.owner = holder
         return found
 
-    return m.fork(call.args[1], named)
+    holder, name = call.args[:2]
+    if (
+        type(holder) is Choice
+        and all(type(option) is Unit for _, option in holder.options)
+        and not constant(name)
+    ):
+        return m.fork(holder, lambda unit: m.fork(name, partial(named, unit)))
+    return m.fork(name, partial(named, holder))
 
 
 @_function("setattr")
@@ -414,7 +483,14 @@ def _environment(m: Machine, call: Call) -> Value:
     return found
 
 
-@_function("os.path.join", "os.path.abspath", "os.path.expanduser", "os.path.dirname", "pathlib.Path")
+@_function(
+    "os.path.join",
+    "os.path.abspath",
+    "os.path.expanduser",
+    "os.path.dirname",
+    "os.path.realpath",
+    "pathlib.Path",
+)
 def _path(m: Machine, call: Call) -> Value:
     kind = "" if call.name == "pathlib.Path" else "str"
     return operators.derived("path", [call.callee or NONE, *call.args], call.node, kind)

@@ -56,6 +56,8 @@ LAYER_CLASS = Guess(
     r"|Embedding|Expert)(\d\w*)?$|Model\w*\.from_pretrained$|^torchvision\.models\.[a-z]\w+$",
     any_case=False,
 )
+REGISTRY = Guess("regist|model|arch|net|zoo|backbone|factor|builder|classes|trainer|agent|algo")
+LOADS_MODEL = Guess("load|pretrained|restore|checkpoint")
 MODULE_CLASS = Guess("(Module|Model)$", unless="DataModule", any_case=False)
 WRAPPER_CLASS = Guess("Parallel|DP|Wrap|Averaged", any_case=False)
 HEAD = Guess(r"(^|_)(fc|head|classifier|predictor)$", any_case=False)
@@ -91,6 +93,12 @@ PREDICTION = Guess("out|pred|logit|score|hat|recon")
 TARGET = Guess(r"target|label|truth|true|^(y|gt)(_|$)|_(y|gt)$")
 LABELS = Guess(r"^(\w+_)?(targets?|labels?|y|gt|masks?)(_true|_batch|_train)?$")
 SETTINGS = Guess("^(args|opts?|options|cfg|conf|config|flags|hparams)$")
+CONFIG_FILE = Guess("conf|cfg|opt|yaml|param|^fname$")
+CONFIG_FOLDER = Guess("^(conf|cfg|option|setting)")
+CONFIG_WRAPPER = Guess(
+    r"(Dict|dict|Munch|munchify|Box|CfgNode|DictConfig|copy|clone|OmegaConf\.(create|merge|to_\w+))$",
+    any_case=False,
+)
 MAY_BE_SETTINGS = Guess("arg|cfg|conf|opt|setting|flag|hp|hyper|params|ctx|self|cls")
 MODE = Guess(r"train|eval|test|mode(?!l)|phase|stage|infer|determin|stochastic|sampl|^mc")
 DROPOUT_SWITCH = Guess("drop")
@@ -176,6 +184,10 @@ ASSERTION = Guess("assert")
 SEEDING = Guess("seed")
 MAY_CLEAR_GRADIENTS = Guess("zero|clear|reset|grad|step|hook")
 TRAINS = Guess(r"(^|[._])(train|fit)\w*$", unless="save", any_case=False)
+DOES_TRAINING = Guess(
+    r"^_?(train|fit|learn|run_epoch|optimi[sz]e)(ing)?(_|$)|(^|_)train_?(step|epoch|loop)",
+    unless="split|transform",
+)
 DRAWS_WEIGHTS = Guess("xavier|kaiming|normal_|uniform_|orthogonal", any_case=False)
 
 # What a function or a loop is for

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,6 +39,7 @@ class Settings:
     respect_gitignore: bool = True
     unsafe_fixes: bool = False
     baseline: str | None = None
+    with_args: str = ""
     root: str = "."
 
     def __post_init__(self) -> None:
@@ -125,6 +128,14 @@ def _path(value: object) -> str:
     raise TypeError("a path")
 
 
+def _command_line(value: object) -> str:
+    with suppress(ValueError):
+        if isinstance(value, str):
+            shlex.split(value)
+            return value
+    raise TypeError("a string: a command line whose quotes are closed")
+
+
 def _count(value: object) -> int:
     if type(value) is int and value > 0:
         return value
@@ -173,5 +184,6 @@ _KEYS: dict[str, Callable[[object], object]] = {
     "source-roots": _strings,
     "torch-version": _torch_version,
     "unsafe-fixes": _boolean,
+    "with-args": _command_line,
     **RUN_KEYS,
 }

@@ -12,9 +12,10 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from hashlib import blake2b
-from typing import TYPE_CHECKING, Generic, NamedTuple, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypedDict, TypeVar
 
 from torchlint.project import importers
+from torchlint.project.text_files import decode_text
 from torchlint.syntax.errors import UnreadableError
 from torchlint.syntax.limits import MAX_PROGRAM_CHARACTERS
 from torchlint.syntax.vocabulary import MENTIONS_SYS_PATH
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
     from torchlint.syntax.source import Source
 
 FILE, FOLDER, ABSENT = "f", "d", ""
+LISTING = "/"
+"""In place of a name among the entries that were asked for: the digest of all the folder's names."""
 
 _KEPT_CHARACTERS = 2_500_000
 _KEPT_PATHS = 50_000
@@ -50,6 +53,14 @@ class Dependencies(TypedDict):
 class Content(NamedTuple):
     digest: str
     mentions_sys_path: bool
+
+
+class Config(NamedTuple):
+    digest: str
+    data: Any = None
+    error: str = ""
+    package: str | None = None
+    """From Hydra's `# @package` header."""
 
 
 class _Watched(Generic[T]):
@@ -82,6 +93,7 @@ class Disk:
         self._folders = _Watched(_list_folder)
         self._contents = _Watched(lambda path: _content(_read(path)))
         self._words = _Watched(lambda path: imported_words(_read(path)))
+        self._configs = _Watched(_config)
         self._sources: OrderedDict[str, tuple[str, Source | None]] = OrderedDict()
         self._characters = 0
 
@@ -89,12 +101,12 @@ class Disk:
         self._folders.refresh()
         self._contents.refresh()
         self._words.refresh()
+        self._configs.refresh()
 
     def is_current(self, dependencies: Dependencies) -> bool:
         self.refresh()
         for folder, expected in dependencies["entries"].items():
-            entries = self.entries(folder)
-            if any(entries.get(name, ABSENT) != kind for name, kind in expected.items()):
+            if any(self.kind(folder, name) != kind for name, kind in expected.items()):
                 return False
         if any(importers.has_importer(self, path) != was for path, was in dependencies["imported"].items()):
             return False
@@ -103,6 +115,15 @@ class Disk:
     def entries(self, folder: str) -> Mapping[str, str]:
         """Each name in the folder, as `FILE` or `FOLDER`."""
         return self._folders.get(folder)
+
+    def kind(self, folder: str, name: str) -> str:
+        entries = self.entries(folder)
+        if name == LISTING:
+            return _content(ascii(sorted(entries.items())).encode()).digest
+        return entries.get(name, ABSENT)
+
+    def config(self, path: str) -> Config:
+        return self._configs.get(path)
 
     def content(self, path: str) -> Content:
         return self._contents.get(path)
@@ -197,6 +218,21 @@ def _content(data: bytes | None) -> Content:
     plain = data.replace(b"\0", b"")  # as good as decoded, if it is UTF-16
     mentions = any(word.encode() in plain for word in MENTIONS_SYS_PATH)
     return Content(blake2b(data, digest_size=12).hexdigest(), mentions)
+
+
+def _config(path: str) -> Config:
+    from torchlint.project.config_files import MAX_BYTES, UnreadableConfigError, parse_config
+
+    data = _read(path)
+    digest = _content(data).digest
+    if data is None:
+        return Config(digest, error=f"it cannot be opened, or has over {MAX_BYTES:,} bytes")
+    try:
+        parsed = parse_config(path, data)
+    except UnreadableConfigError as error:
+        return Config(digest, error=str(error))
+    header = re.match(r"(?:\s*#.*\n)*?\s*#\s*@package\s+(\S+)", decode_text(data)[:2000])
+    return Config(digest, parsed, package=header[1] if header else None)
 
 
 def imported_words(data: bytes | None) -> frozenset[bytes]:

@@ -10,11 +10,11 @@ import ast
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from torchlint.project.disk import ABSENT, FILE, FOLDER, Dependencies, Disk
+from torchlint.project.disk import FILE, FOLDER, LISTING, Config, Dependencies, Disk
 from torchlint.project.importers import has_importer
 from torchlint.project.sys_path import Addition, additions
 from torchlint.syntax.document import Document
@@ -90,7 +90,7 @@ class ImportResolver:
         """A dotted name, or None if it is not the project's."""
         if name.partition(".")[0] in _NEVER_LOCAL:
             return None
-        return self._resolve(name, self._search_path(importer), self._file_of(importer))
+        return self._resolve(name, self._search_path(importer), self.file_of(importer))
 
     def has_importer(self) -> bool:
         """For the checked file. No finding may depend on it."""
@@ -101,7 +101,7 @@ class ImportResolver:
 
     def relative(self, level: int, importer: Source) -> ProjectModule | None:
         """The package that `level` leading dots name."""
-        folder = self._file_of(importer)
+        folder = self.file_of(importer)
         if folder is None:
             return None
         for _ in range(level):
@@ -128,6 +128,22 @@ class ImportResolver:
         if file not in self._sources:
             self.dependencies["files"][file], self._sources[file] = self._disk.source(file)
         return self._sources[file]
+
+    def listing(self, folder: str) -> Mapping[str, str]:
+        self._kind(folder, LISTING)
+        return self._disk.entries(folder)
+
+    def is_file(self, path: str) -> bool:
+        return self._kind(*os.path.split(path)) == FILE
+
+    def config(self, path: str) -> Config:
+        found = self._disk.config(path)
+        self.dependencies["files"][path] = found.digest
+        return found
+
+    def working_folders(self) -> list[str]:
+        """Where the checked file may be run from: its own folder, and those above it in the project."""
+        return self._up_to_root(os.path.dirname(self._checked_file)) if self._checked_file else []
 
     def may_concern_torch(self) -> bool:
         """Not if it is written for another framework, or has no word of torch's and no project import."""
@@ -192,7 +208,7 @@ class ImportResolver:
             path = [] if importer is self._checked else self._search_path(self._checked)
             path = self._extended([*path, *self._usual_path(importer)], importer)
             for name in _imported_names(importer):
-                module = self._resolve(name, path, self._file_of(importer))
+                module = self._resolve(name, path, self.file_of(importer))
                 if module is not None and (helper := self._path_helper(module)):
                     path = self._extended(path, helper)
             self._search_paths[importer] = path
@@ -207,7 +223,7 @@ class ImportResolver:
         return self.source(module) if content.mentions_sys_path else None
 
     def _usual_path(self, source: Source) -> list[str]:
-        file = self._file_of(source)
+        file = self.file_of(source)
         if file is None:
             return self._source_roots
         own = os.path.dirname(file)
@@ -235,7 +251,7 @@ class ImportResolver:
 
     def _additions(self, source: Source) -> Iterator[Addition]:
         """A script is run from its own folder or from the project's root."""
-        file = self._file_of(source)
+        file = self.file_of(source)
         if file is None:
             return
         own = os.path.dirname(self._checked_file or file)
@@ -269,7 +285,7 @@ class ImportResolver:
         packages = [level for level, folder in enumerate(folders, 1) if self._is_package(folder)]
         return max(packages, default=1) + _LEVELS_WITHOUT_MARKER
 
-    def _file_of(self, source: Source) -> str | None:
+    def file_of(self, source: Source) -> str | None:
         return self._checked_file if source is self._checked else source.path
 
     def _is_package(self, folder: str) -> bool:
@@ -279,7 +295,7 @@ class ImportResolver:
         asked = self.dependencies["entries"].setdefault(folder, {})
         kind = asked.get(name)
         if kind is None:
-            kind = asked[name] = self._disk.entries(folder).get(name, ABSENT)
+            kind = asked[name] = self._disk.kind(folder, name)
         return kind
 
 

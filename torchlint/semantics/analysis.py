@@ -12,8 +12,16 @@ from torchlint.syntax.source import Source
 handlers.register_all()
 
 
-def analyze(source: Source, imports: ImportResolver, target: TorchVersion, pinned: AllowedTorch) -> Trace:
+def analyze(
+    source: Source,
+    imports: ImportResolver,
+    target: TorchVersion,
+    pinned: AllowedTorch,
+    script_arguments: tuple[str, ...] | None = (),
+) -> Trace:
+    """With None for the arguments, the walk goes by no setting at all."""
     m = Machine(source, imports)
+    m.takes_settings, m.script_arguments = script_arguments is not None, script_arguments or ()
     m.library = Dispatcher(m, target)
     entries.run_file(m)
     for node, values in m.seen_hypothetically.items():

@@ -9,12 +9,13 @@ from typing import Any
 
 from torchlint.interp import inspection
 from torchlint.interp.library import Exit
+from torchlint.knowledge import guesses
 from torchlint.model.core.events import Event, Stored, UnseenCall
 from torchlint.model.core.guards import TRUE
 from torchlint.model.core.values import Call, Class, External, Function, Object, Sequence, Value
 from torchlint.model.torch.roles import Module, ModuleCalled, Operation, Tensor
 from torchlint.model.torch.tensors import Write
-from torchlint.semantics import inference, registry, spellings, torch_version, unseen, unsettled
+from torchlint.semantics import annotated, inference, registry, spellings, torch_version, unseen, unsettled
 from torchlint.semantics.frameworks import recognition
 from torchlint.semantics.registry import MEMBERS, function_handlers, member_handlers
 from torchlint.semantics.state import TorchState
@@ -177,6 +178,12 @@ class Dispatcher(TorchState):
 
     def is_candidate(self, value: Value) -> bool:
         return type(value.role) is Module and value.role.confirmed
+
+    def is_registry(self, names: set[str]) -> bool:
+        return guesses.REGISTRY.fits(*names)
+
+    def annotated(self, value: Object, kind: Value, build: Callable[[], Value]) -> Value:
+        return annotated.value_of(self, value, kind, build)
 
     def unpack(self, value: Object, count: int, node: ast.AST) -> list[Value] | None:
         result: list[Value] | None = self._dispatch("protocol", value, "unpack", count, node)

@@ -47,6 +47,9 @@ class Source:
     `%run`. In each range stands one statement, an unknown call that takes and rebinds the variables in reach.
     """
 
+    is_program = False
+    """It is one of torchlint's own, which stands in for a framework's loop."""
+
     def __init__(
         self,
         path: str,

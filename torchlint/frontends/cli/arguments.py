@@ -18,6 +18,9 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     parser = _parser()
     # pre-commit passes file names with no `--` before them.
     argv = [os.path.join(os.curdir, word) if _is_dashed_file(word) else word for word in argv]
+    if "--with-args" in argv[:-1]:  # its value may look like a flag
+        at = argv.index("--with-args")
+        argv[at : at + 2] = [f"--with-args={argv[at + 1]}"]
     split = argv.index("--") if "--" in argv else len(argv)
     arguments = parser.parse_intermixed_args(argv[:split])
     arguments.paths += argv[split + 1 :]
@@ -31,10 +34,10 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
         parser.error("--diagnose and --write-baseline work on files, not on `-`")
     if "" in arguments.paths:
         parser.error("a path is empty")
-    for flag in ("add_noqa", "write_baseline", "diagnose"):
+    for flag in ("add_noqa", "write_baseline", "diagnose", "coverage"):
         if arguments.fix and getattr(arguments, flag):
             parser.error(f"--fix cannot be combined with --{flag.replace('_', '-')}")
-    if arguments.diff and (arguments.write_baseline or arguments.diagnose):
+    if arguments.diff and (arguments.write_baseline or arguments.diagnose or arguments.coverage):
         parser.error("--diff shows what --fix or --add-noqa would change, and goes with nothing else")
     arguments.paths = arguments.paths or [os.curdir]
     return arguments
@@ -94,6 +97,13 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--baseline", type=_checked("baseline"), metavar="FILE", help="leave out the findings in this file")
 
+    add(
+        "--with-args",
+        type=_checked("with-args"),
+        metavar="ARGS",
+        help='what the scripts are run with, as in "--batch-size 64 model=vit"',
+    )
+
     add = parser.add_argument_group("files").add_argument
     add("--exclude", **patterns, help="skip these instead of the usual ones")
     add("--extend-exclude", **patterns, help="skip these as well")
@@ -125,6 +135,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--add-noqa", **flag, help="put a `# noqa` comment on every finding")
     add("--write-baseline", **flag, help="record the findings in the --baseline file")
     add("--diagnose", metavar="FILE", help="show the findings that explain a traceback (- is stdin)")
+    add("--coverage", **flag, help="list the training and evaluation loops, and what was lost in each")
     add("--lsp", **flag, help="run the language server")
     return parser
 

@@ -11,6 +11,7 @@ from torchlint.engine.jobs import Job
 from torchlint.engine.registry import all_rules
 from torchlint.engine.run import LintRun
 from torchlint.frontends.cli.version_notes import version_notes
+from torchlint.frontends.formats import coverage
 from torchlint.frontends.formats.safe_text import printable
 from torchlint.model.report.diagnostics import Diagnostic
 
@@ -60,6 +61,8 @@ def summary(run: LintRun, is_diff: bool) -> Iterator[str]:
         yield f"{safe} can be fixed with --fix."
     if unsafe:
         yield f"{unsafe} can be fixed with --fix --unsafe-fixes, which may change results."
+    if any(loop.gaps for loop in run.loops):
+        yield f"{coverage.tally(run.loops)}; see --coverage."
 
 
 def notes(run: LintRun) -> Iterator[str]:

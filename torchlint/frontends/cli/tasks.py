@@ -40,6 +40,8 @@ def dispatch(arguments: Namespace) -> int:
     _fill_in_run_keys(arguments, configuration)
     if arguments.diagnose is not None:
         return _diagnose(arguments, configuration)
+    if arguments.coverage:
+        return _coverage(arguments, configuration)
     if arguments.write_baseline:
         return _write_baseline(arguments, configuration)
     return _lint(arguments, configuration)
@@ -56,6 +58,8 @@ def _home(arguments: Namespace) -> str:
 
 
 def _fill_in_run_keys(arguments: Namespace, configuration: Configuration) -> None:
+    if arguments.coverage and arguments.output_format not in (None, "full", "concise", "json"):
+        raise ConfigError(f"--coverage has no {arguments.output_format} form; use concise or json")
     configured = configuration.run_keys_in(_home(arguments))
     for name in (key.replace("-", "_") for key in RUN_KEYS):
         if getattr(arguments, name) is None:
@@ -141,6 +145,22 @@ def _lint_stdin(arguments: Namespace, run: LintRun) -> dict[str, bytes]:
         return {name: data}
     rewrite = run.over_bytes(name, data).rewrite
     return {name: rewrite[1] if rewrite else data}
+
+
+def _coverage(arguments: Namespace, configuration: Configuration) -> int:
+    from torchlint.frontends.formats import coverage
+
+    run = LintRun(configuration)
+    if arguments.paths == ["-"]:
+        _lint_stdin(arguments, run)
+    else:
+        _run(arguments, run, _targets(arguments, configuration))
+    is_json = arguments.output_format == "json"
+    emit(coverage.as_json(run.loops) if is_json else coverage.as_text(run.loops))
+    _say_unchecked(run.diagnostics)
+    if not arguments.quiet and not is_json:
+        say(f"{coverage.tally(run.loops)}.")
+    return FAILURE if _has_crash(run.diagnostics) else CLEAN
 
 
 def _write_baseline(arguments: Namespace, configuration: Configuration) -> int:

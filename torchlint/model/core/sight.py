@@ -60,4 +60,6 @@ class Sight:
         """All that unseen code may hold, and all that the walk lost track of."""
         self.unvisited: dict[ast.AST, str] = {}
         """Statements that a visitor was to see and could not, with the cause."""
+        self.rests_on_settings = False
+        """The walk went by a config, a default or the project's candidates, which a user may leave behind."""
         self.losses: list[Loss] = []

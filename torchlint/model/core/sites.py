@@ -61,5 +61,10 @@ class Site:
         """The deepest frame that lies in this file."""
         return next((site for site in self.stack() if site.source is source), None)
 
+    @property
+    def in_project(self) -> Site:
+        """Itself, or for a place in one of our own programs, the call that started that."""
+        return next((site for site in self.stack() if not site.source.is_program), self)
+
     def __repr__(self) -> str:
         return f"{self.source.path}:{self.line}"

@@ -119,6 +119,8 @@ class Object(Value):
     tests: dict[Hashable, Guard] | None = None
     latent: Role | None = None
     """A role that it takes if later use confirms it."""
+    given: Options[Any] | None = None
+    """For a config or a set of options: what the files or the defaults say, as plain data."""
     finish: Callable[[str], None] | None = None
     """Its constructor was put off. This runs it, if the attribute of that name needs it."""
 
@@ -210,6 +212,7 @@ class Mapping(Object):
     born: Guard = TRUE
     default: Value | None = None
     """The factory of a `defaultdict`."""
+    site: Site | None = None
 
     def __init__(self, node: ast.AST | None, is_open: bool = False) -> None:
         self.node = node

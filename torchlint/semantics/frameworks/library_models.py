@@ -50,7 +50,7 @@ def _from_library(s: TorchState, call: Call, receiver: Value | None, result: Obj
     if name.startswith("from_") and not _MODEL_CLASS.search(class_name):
         return None
     module = module_tree.build(s, call, "", result)
-    module.opaque = True
+    module.opaque = module.is_from_library = True
     if source.effect == "adapts":
         _adapt(s, module, call, _adapter_trains(s, call, name, class_name))
         return True

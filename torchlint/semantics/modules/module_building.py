@@ -154,6 +154,7 @@ def _well_known_network(s: TorchState, call: Call) -> Value | None:
         return None
     module = module_tree.build(s, call, "")
     module.opaque, module.network, module.value.call = True, kind, call
+    module.is_from_library = True
     weights = call.get(0 if call.name.startswith("torchvision") else None, "pretrained", "weights")
     module.pretrained = weights is not None and bool(constant(weights, True))
     return module.value
@@ -169,6 +170,7 @@ def _deep_copy(s: TorchState, call: Call) -> Value | None:
     value.call = call
     twin = value.latent = Module(UNKNOWN_PLACE, None)
     twin.value, twin.opaque, twin.confirmed, twin.built = value, True, source.confirmed, call
+    twin.is_from_library = source.is_from_library
     twin.copy_of, twin.built_in, twin.grade = source, s.forward, source.grade
     twin.place, twin.training = source.place.copy(), source.training.copy()
     twin.trainable, twin.frozen = source.trainable, source.frozen

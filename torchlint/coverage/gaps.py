@@ -1,0 +1,169 @@
+"""What was lost in a loop: only what keeps some rule from deciding."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from torchlint.coverage.loops import TRAINING, Found, is_model
+from torchlint.knowledge import guesses
+from torchlint.knowledge.tables import read_rows
+from torchlint.knowledge.wrappers import DISTRIBUTED
+from torchlint.model.core.events import Escaped, Event, UnseenCall
+from torchlint.model.core.sites import Site
+from torchlint.model.core.trace import Trace
+from torchlint.model.core.values import Call, Object
+from torchlint.model.torch.distributed import EpochSet, LoaderHandedOver, SamplerBuilt
+from torchlint.model.torch.optimizers import GradientsCleared, Optimizer, Scaler, Stepped
+from torchlint.model.torch.placement import BatchDrawn
+from torchlint.model.torch.roles import Module, ModuleCalled
+from torchlint.model.torch.wrappers import Wrapped
+from torchlint.model.views.unseen_code import may_touch_gradients
+
+
+class Cause(NamedTuple):
+    site: Site
+    kind: str
+    """A row of `knowledge/gaps.tsv`."""
+    subject: str
+
+    @property
+    def rules(self) -> tuple[str, ...]:
+        return tuple(_table()[self.kind][0].split())
+
+    @property
+    def reason(self) -> str:
+        return _table()[self.kind][1].format(self.subject)
+
+
+@cache
+def _table() -> dict[str, list[str]]:
+    return {kind: rest for kind, *rest in read_rows("gaps.tsv")}
+
+
+def causes_in(trace: Trace, found: Found) -> list[Cause]:
+    if found.work is not None:
+        causes = [_of_call("step", found.work.call)]
+    else:
+        causes = [*_of_models(trace, found)]
+        if found.kind == TRAINING:
+            causes += [*_of_gradients(trace, found), *_of_sampler(trace, found)]
+    for site, kind, subject, start in trace.sight.losses:
+        is_near = start in found.span or (subject == "__init__" and start < found.span.start)
+        if {"budget": is_near, "config": bool(causes)}.get(kind, start < found.span.stop):
+            causes.append(Cause(site, kind, subject))
+    return causes
+
+
+def _of_call(kind: str, call: Call) -> Cause:
+    node = call.node.func if isinstance(call.node, ast.Call) else call.node
+    return Cause(call.site, kind, call.site.at(node).code)
+
+
+def _of_origin(kind: str, value: Object, name: str, use: Event) -> Cause:
+    """At the call that made it or what holds it, else at its parameter, else where it is used."""
+    while value.call is None and value.owner is not None:
+        value = value.owner
+    if value.call is not None and not value.is_parameter:
+        return Cause(value.call.site, kind, name)
+    sources = (frame.source for frame in use.site.stack())
+    source = next((each for each in sources if value.node and each.parent(value.node)), None)
+    site = Site(source, value.node) if source and value.node else use.site
+    is_given = value.is_parameter or (use.run.kind != "module" and value.cls is None)
+    return Cause(site, "caller" if is_given else "alternatives" if value.is_lost else kind, name)
+
+
+def _of_models(trace: Trace, found: Found) -> Iterator[Cause]:
+    calls = [call for call in trace.during(found.span, ModuleCalled) if not call.run.hypothetical]
+    if found.kind == TRAINING:
+        calls = [call for call in calls if call.guard.meets(call.grad_enabled)]
+    for call in {call.module: call for call in calls}.values():
+        module = call.module
+        is_outermost = call.outer is None or call.outer.module.inner is not None
+        if _is_unseen(module) and (is_model(module) if is_outermost else _is_layer(module)):
+            whole = module.lineage()[-1].unwrapped()
+            library = next((part for part in module.lineage() if part.is_from_library), None)
+            if library is None:
+                is_whole = is_outermost or _is_unseen(whole)
+                yield _of_origin("model" if is_whole else "part", module.value, module.name, call)
+            elif not library.network and not library.pretrained and _may_be_in_wrong_mode(call, found):
+                yield _of_origin("layers", library.value, library.name, call)
+        elif (
+            call.outer is None
+            and is_model(module)
+            and not call.guard.implies(call.in_train_mode | call.in_eval_mode)
+        ):
+            yield from _of_mode(trace, call)
+
+
+def _is_unseen(module: Module) -> bool:
+    return (
+        module.opaque
+        and module.value.cls is None
+        and not module.layer
+        and not module.copy_of
+        and not module.stands_for
+    )
+
+
+def _is_layer(module: Module) -> bool:
+    """As opposed to a function that a module keeps, such as its activation."""
+    made = module.value.call
+    name = made.name.rpartition(".")[2] if made else ""
+    return is_model(module) or guesses.LAYER_CLASS.fits(name) or guesses.LAYER.fits(*module.clues)
+
+
+def _may_be_in_wrong_mode(call: ModuleCalled, found: Found) -> bool:
+    return not call.guard.implies(call.in_train_mode if found.kind == TRAINING else call.in_eval_mode)
+
+
+def _of_mode(trace: Trace, call: ModuleCalled) -> Iterator[Cause]:
+    for event in reversed(trace.before(call, Escaped)):
+        if (
+            isinstance(event.role, Module)
+            and event.role.overlaps(call.module)
+            and event.guard.meets(call.guard)
+        ):
+            if event.call is not None:
+                yield _of_call("mode", event.call)
+            else:
+                yield Cause(
+                    call.site, "alternatives" if call.run.kind == "module" else "caller", call.module.name
+                )
+            return
+    if call.run.kind != "module" and (call.module.built is None or call.module.value.is_parameter):
+        yield Cause(call.site, "caller", call.module.name)
+
+
+def _of_gradients(trace: Trace, found: Found) -> Iterator[Cause]:
+    steps = [step for step in trace.during(found.span, Stepped) if not step.run.hypothetical]
+    for step in {step.optimizer: step for step in steps}.values():
+        optimizer = step.optimizer
+        if optimizer.built is None and not optimizer.held:
+            yield _of_origin("optimizer", optimizer.value, optimizer.name, step)
+    unseen = [event.call for event in trace.during(found.span, UnseenCall) if may_touch_gradients(event)]
+    for event in trace.during(found.span, Escaped):
+        if event.call is None or event.run.hypothetical:
+            continue
+        if isinstance(event.role, (Optimizer, Scaler)):
+            unseen.append(event.call)
+        elif isinstance(event.role, Module) and event.role.confirmed and not event.own_method:
+            if not any(call.module.overlaps(event.role) for call in trace.during(found.span, ModuleCalled)):
+                yield _of_call("step", event.call)
+    is_plain = bool(steps) and bool(trace.during(found.span, GradientsCleared))
+    for call in unseen:
+        # Saving the optimizer or logging a norm decides nothing once the step is seen whole.
+        if not is_plain or guesses.MAY_CLEAR_GRADIENTS.fits(call.name.rpartition(".")[2]):
+            yield _of_call("gradients", call)
+
+
+def _of_sampler(trace: Trace, found: Found) -> Iterator[Cause]:
+    if trace.all(EpochSet) or not any(wrap.wrapper.layer == DISTRIBUTED for wrap in trace.all(Wrapped)):
+        return
+    for batch in trace.during(found.span, BatchDrawn)[:1]:
+        if batch.loader.built is None and batch.loader.value.call is not None:
+            yield _of_call("sampler", batch.loader.value.call)
+    for event in trace.all(LoaderHandedOver)[:1] if trace.all(SamplerBuilt) else ():
+        yield Cause(event.site, "sampler", event.site.code)

@@ -1,0 +1,103 @@
+"""The training and evaluation loops of a trace, also those of which little was understood."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from torchlint.knowledge import guesses
+from torchlint.model.core.events import Event, UnseenCall
+from torchlint.model.core.sites import Site
+from torchlint.model.core.trace import Trace
+from torchlint.model.core.values import Loop, Object, Value, contents, presumed_role
+from torchlint.model.torch.loaders import Loader
+from torchlint.model.torch.optimizers import Optimizer, Stepped
+from torchlint.model.torch.roles import Module, ModuleCalled, Tensor
+from torchlint.model.torch.tensors import Backward
+
+TRAINING, EVALUATION = "training", "evaluation"
+
+
+class Found(NamedTuple):
+    """One execution of a loop."""
+
+    site: Site
+    kind: str
+    span: range
+    loop: Loop | None
+    """None for a loop inside unseen code."""
+    work: UnseenCall | None = None
+    """The unseen call that is all we know of it."""
+
+
+def find_loops(trace: Trace) -> Iterator[Found]:
+    backwards = [event for event in trace.all(Backward) if event.accumulates and not event.assumed]
+    differentiating = {loop for event in backwards for loop in _around(event)}
+    training: dict[Loop, None] = {}
+    for step in trace.all(Stepped):
+        loops = _around(step)
+        training.update(dict.fromkeys(([loop for loop in loops if loop in differentiating] or loops)[:1]))
+    for backward in backwards:
+        if training.keys().isdisjoint(loops := _around(backward)):
+            training.update(dict.fromkeys(loops[:1]))
+    evaluating = {
+        loops[0]: None
+        for call in trace.all(ModuleCalled)
+        if call.outer is None and is_model(call.module) and (loops := _around(call))
+        if loops[0] not in training and loops[0] not in differentiating and _evaluates(call, loops[0])
+    }
+    for kind, found in ((TRAINING, training), (EVALUATION, evaluating)):
+        yield from (Found(loop.site, kind, range(loop.start, loop.end), loop) for loop in found)
+    known = {*training, *evaluating, *differentiating}
+    for unseen in trace.all(UnseenCall):
+        loop = next(iter(_around(unseen)), None)
+        if loop not in known and (kind := _work_of(unseen, loop)):
+            span = range(loop.start, loop.end) if loop else range(unseen.index, unseen.index)
+            yield Found(loop.site if loop else unseen.site, kind, span, loop, unseen)
+
+
+def is_model(module: Module) -> bool:
+    """As opposed to a loss, a metric or a transform."""
+    if guesses.LOSS.fits(*module.clues) or (module.value.cls and guesses.LOSS.fits(module.value.cls.name)):
+        return False
+    return (module.confirmed and not module.may_lack_weights) or guesses.MODEL.fits(*module.clues)
+
+
+def _around(event: Event) -> list[Loop]:
+    """The loop statements around it, innermost first, without those over layers or optimizers."""
+    loops = (iteration.loop for iteration in event.iterations)
+    return [
+        loop
+        for loop in loops
+        if isinstance(loop.site.node, (ast.For, ast.While))
+        and not any(isinstance(item.role, (Module, Optimizer)) for item in _sources(loop.iterable))
+    ]
+
+
+def _sources(iterable: Value | None) -> Iterator[Value]:
+    if isinstance(iterable, Object) and iterable.operator in ("enumerate", "zip", "iter"):
+        for operand in iterable.operands:
+            yield from _sources(operand)
+    elif iterable is not None:
+        yield from (item for _, item in contents(iterable))
+
+
+def _evaluates(call: ModuleCalled, loop: Loop) -> bool:
+    is_over_data = any(isinstance(item.role, Loader) for item in _sources(loop.iterable))
+    return is_over_data or not call.guard.meets(call.grad_enabled) or call.guard.implies(call.in_eval_mode)
+
+
+def _work_of(unseen: UnseenCall, loop: Loop | None) -> str:
+    """The kind of loop that an unseen call is or fills, going by its name and by what it is given."""
+    name = unseen.call.name.rpartition(".")[2]
+    given = [presumed_role(item) for value in unseen.call.values() for _, item in contents(value)]
+    has_batch = loop is not None and any(isinstance(role, Tensor) and role.is_data for role in given)
+    has_model = any(isinstance(role, Module) and role.confirmed for role in given)
+    has_data = has_batch or any(isinstance(role, Loader) for role in given)
+    has_optimizer = any(isinstance(role, Optimizer) for role in given)
+    if guesses.DOES_TRAINING.fits(name) and (has_data or has_model or has_optimizer):
+        return TRAINING
+    if has_data and has_optimizer and has_model and loop is not None:
+        return TRAINING
+    return EVALUATION if has_data and guesses.EVALUATING_FUNCTION.fits(name) else ""

@@ -1,0 +1,52 @@
+"""The coverage of one check as plain data, and that of a whole run."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from torchlint.model.report.coverage import Gap, LoopCoverage
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from torchlint.model.core.sites import Site
+    from torchlint.model.core.trace import Trace
+
+
+def loops_of(trace: Trace, place: Callable[[Site], tuple[str, int, int | None]]) -> list[LoopCoverage]:
+    """`place` gives a site's path, line and cell as the output spells them."""
+    from torchlint.coverage.gaps import causes_in
+    from torchlint.coverage.loops import find_loops
+
+    loops = []
+    for found in find_loops(trace):
+        causes = causes_in(trace, found)
+        gaps = (
+            Gap(*at[:2], cause.reason, cause.rules, at[2]) for cause in causes if (at := place(cause.site))
+        )
+        path, line, cell = place(found.site)
+        lacks_caller = any(cause.kind == "caller" for cause in causes)
+        loops.append(LoopCoverage(path, line, found.kind, tuple(gaps), cell, lacks_caller))
+    return merged(loops)
+
+
+def merged(views: Iterable[LoopCoverage]) -> list[LoopCoverage]:
+    """One entry for each loop. What a real caller shows replaces what was supposed without one."""
+    by_loop: dict[tuple[str, int, int], list[LoopCoverage]] = {}
+    for view in views:
+        by_loop.setdefault((os.path.abspath(view.path), view.cell or 0, view.line), []).append(view)
+    loops = []
+    for _, same in sorted(by_loop.items()):
+        best = [view for view in same if not view.lacks_caller] or same
+        gaps = {
+            (os.path.abspath(gap.path), gap.cell or 0, gap.line, gap.reason): gap
+            for view in best
+            for gap in view.gaps
+        }
+        loops.append(
+            replace(max(best, key=lambda view: view.kind), gaps=tuple(gaps[key] for key in sorted(gaps)))
+        )
+    return loops

@@ -1,0 +1,177 @@
+"""Reaching variables and modules by name: `getattr`, `vars`, `globals`, `locals`, `eval` and `importlib`."""
+
+from __future__ import annotations
+
+import ast
+from functools import partial
+from typing import TYPE_CHECKING
+
+from torchlint.interp import attributes, containers, inspection, names, operators, picks
+from torchlint.model.core.guards import TRUE
+from torchlint.model.core.settings import ANY, Default, readings
+from torchlint.model.core.values import (
+    NONE,
+    Call,
+    Class,
+    Const,
+    External,
+    Function,
+    Mapping,
+    Object,
+    Unit,
+    Value,
+    constant,
+)
+from torchlint.project import closure
+
+if TYPE_CHECKING:
+    from torchlint.interp.machine import Machine
+
+
+def view_of(holder: Object, node: ast.AST) -> Object:
+    """Its `__dict__`, whose items are its attributes."""
+    view = operators.derived("vars", [holder], node)
+    view.is_option = True
+    return view
+
+
+def attribute(m: Machine, holder: Value, name: Value, node: ast.AST) -> Value | None:
+    """The one that `name` names, as far as constants, settings or the module's contents tell."""
+    if isinstance(constant(name), str):
+        return attributes.read(m, holder, constant(name), node)
+    if type(holder) is Unit:
+        return picks.pick(m, name, node, partial(_offered, m, holder), partial(_defined, m, holder))
+    if type(holder) is External:
+        return picks.pick(m, name, node, list, lambda one: attributes.read(m, holder, one, node))
+    if isinstance(holder, Object) and holder.cls is not None:
+        return picks.pick(m, name, node, list, lambda one: attributes.stored(m, holder, one, node))
+    return None
+
+
+def _defined(m: Machine, unit: Unit, name: str) -> Value | None:
+    found = names.find_member(m, unit, name) if name.isidentifier() else None
+    return None if type(found) is Object and found.is_option else found
+
+
+def _offered(m: Machine, unit: Unit, seen: tuple[Unit, ...] = ()) -> list[str]:
+    """The classes, functions and modules that a module has for others, without its own building blocks."""
+    source = unit.source
+    if source is None or unit in seen:
+        return []
+    listed = names.lookup(m, unit, "__all__")
+    exported = [constant(item) for _, item in getattr(listed, "items", ())]
+    found = []
+    for name, statements in inspection.binders(source.tree, source).items():
+        is_own = isinstance(statements[-1], (ast.ClassDef, ast.FunctionDef))
+        uses = (use for use in source.named([name]) if statements[-1] not in source.ancestors(use))
+        is_block = any(type(use) is ast.Name and source.body_around(use) is not source.tree for use in uses)
+        is_offered = name in exported if exported else not (name[0] in "_*" or is_block)
+        if is_offered and (is_own or isinstance(names.lookup(m, unit, name), (Class, Function, Unit))):
+            found.append(name)
+    for star in names.star_imports(m, unit):
+        found += _offered(m, star, (*seen, unit)) if type(star) is Unit else []
+    return found
+
+
+def call_method(m: Machine, view: Object, name: str, call: Call) -> Value | None:
+    holder = view.operands[0]
+    if name == "get" and call.args:
+        return attribute(m, holder, call.args[0], call.node)
+    if name == "items" and type(holder) is Unit and holder is not m.unit and m.takes_settings:
+        m.sight.rests_on_settings = True
+        members = ([Const(each), names.member(m, holder, each)] for each in _offered(m, holder))
+        return m.sequence(call.node, "list", [m.sequence(call.node, "tuple", pair) for pair in members])
+    if name != "update" or not isinstance(holder, Object):
+        return None
+    given = containers.new_mapping(m, call.node)
+    containers.call_method(m, given, name, call)
+    if given.is_open:
+        open_to_overrides(m, holder)
+    for key, entry in given.entries.items():
+        if isinstance(key, str) and (value := m.read(entry)) is not None:
+            attributes.write(m, holder, key, value, call.node)
+    return NONE if not given.is_open else None
+
+
+def open_to_overrides(m: Machine, holder: Value) -> None:
+    """After `globals().update(...)` or `exec(...)`, a module's constants are only defaults."""
+    table = holder.scope.names if type(holder) is Unit else {}
+    for name, entry in list(table.items()):
+        if type(entry[1]) is Const and entry[2] is None:
+            options = Object()
+            options.given = ((TRUE, {name: Default(entry[1].value)}),)
+            m.put(table, name, attributes.part(options, name, m.frame.source.tree), TRUE)
+
+
+def local_variables(m: Machine, node: ast.AST) -> Value:
+    scope = m.frame.scope
+    if scope.parent is None:
+        return view_of(scope.unit, node)
+    made: Mapping = containers.new_mapping(m, node)
+    made.entries = dict(scope.names)
+    return made
+
+
+def evaluate_name(m: Machine, text: Value, node: ast.AST) -> Value | None:
+    """`eval(name)`, for a plain or dotted name."""
+    unit = m.frame.scope.unit
+
+    def find(dotted: str) -> Value | None:
+        first, *rest = dotted.split(".")
+        found = _defined(m, unit, first) if all(map(str.isidentifier, rest)) else None
+        for name in rest:
+            found = found and attributes.read(m, found, name, node)
+        return found
+
+    def offered() -> list[str]:
+        prefix = str(readings(text)[-1][1]).partition(ANY)[0].rpartition(".")[0]
+        holder = find(prefix) if prefix else unit
+        return (
+            [f"{prefix}.{name}".lstrip(".") for name in _offered(m, holder)] if type(holder) is Unit else []
+        )
+
+    if isinstance(constant(text), str):
+        m.sight.rests_on_settings |= m.takes_settings
+        return find(constant(text)) if m.takes_settings else None
+    return picks.pick(m, text, node, offered, find)
+
+
+def import_by_name(m: Machine, name: Value, package: Value | None, node: ast.AST) -> Value | None:
+    def find(dotted: str) -> Value | None:
+        level = len(dotted) - len(dotted.lstrip("."))
+        if level == 1 and isinstance(constant(package), str) and constant(package) not in ("", "__main__"):
+            dotted, level = constant(package) + dotted, 0
+        if not all(part.isidentifier() for part in dotted[level:].split(".")):
+            return None
+        return names.module(m, dotted[level:], level).force()
+
+    def offered() -> list[str]:
+        found = []
+        for _, text in readings(name):
+            parent, dot, _ = str(text).partition(ANY)[0].rpartition(".")
+            rest = str(text).rpartition(ANY)[2].partition(".")[2]
+            holder = find(parent) if parent else None
+            location = holder.location if type(holder) is Unit else None
+            if dot and not parent:
+                location = m.imports.relative(1, m.frame.source)
+            children = closure.submodules(m.imports, location) if location else ()
+            found += [f"{parent}.{child}.{rest}".rstrip(".") for child in children]
+        return found
+
+    return (
+        find(constant(name)) if isinstance(constant(name), str) else picks.pick(m, name, node, offered, find)
+    )
+
+
+def locate(m: Machine, dotted: str, node: ast.AST) -> Value | None:
+    """What a name such as `models.vit.ViT` stands for."""
+    first, *rest = dotted.split(".")
+    if not rest or not all(map(str.isidentifier, (first, *rest))):
+        return None
+    for split in reversed(range(len(rest))):
+        found = names.module(m, ".".join((first, *rest[:split])), 0).force()
+        if type(found) is Unit:
+            break
+    for name in rest[split:]:
+        found = attributes.read(m, found, name, node)
+    return found

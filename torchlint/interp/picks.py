@@ -1,0 +1,69 @@
+"""One of several things that a setting names. Each candidate that the project holds counts."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
+from torchlint.interp import budgets, conditions
+from torchlint.model.core.guards import FALSE, TRUE, Guard
+from torchlint.model.core.settings import ANY, readings
+from torchlint.model.core.values import Const, Object, Value
+
+if TYPE_CHECKING:
+    from torchlint.interp.machine import Frame, Machine
+
+
+def pick(
+    m: Machine,
+    key: Value,
+    node: ast.AST,
+    names: Callable[[], Iterable[str]],
+    find: Callable[[str], Value | None],
+) -> Value | None:
+    """`names` lists the candidates, and is asked only if the key leaves the name open."""
+    if not m.takes_settings or not m.trains or not isinstance(key, Object) or key.is_lost:
+        return None
+    found: dict[str, tuple[Guard, Value]] = {}
+    room = _room(m)
+    for guard, text in readings(key):
+        if not isinstance(text, str) or not guard.meets(m.path):
+            continue
+        for name in [text] if ANY not in text else _fitting(text, names()) if key.is_option else ():
+            if name in found:
+                found[name] = found[name][0] | guard, found[name][1]
+            elif len(found) >= room:
+                if room > budgets.CANDIDATE_PARTS:
+                    m.lose_sight(m.site(node), "candidates", str(room))
+                break
+            elif (value := find(name)) is not None:
+                found[name] = guard, value
+    if not found:
+        return None
+    m.sight.rests_on_settings = True
+    *others, (_, (_, last)) = found.items()
+    options, remaining = [], TRUE
+    for position, (name, (guard, value)) in enumerate(others):
+        if any(guard.meets(other) for other, _ in list(found.values())[position + 1 :]):
+            guard &= conditions.compare(m, "Eq", key, Const(name), node)
+        if (remaining & guard) is not FALSE:
+            options.append((remaining & guard, value))
+        remaining &= ~guard
+    return m.merge([*options, (remaining, last)])
+
+
+def _fitting(text: str, names: Iterable[str]) -> list[str]:
+    start, *_, end = text.split(ANY)
+    return [name for name in names if re.fullmatch(f"{re.escape(start)}.+{re.escape(end)}", name)]
+
+
+def _room(m: Machine) -> int:
+    """Picks within picks multiply, and those of a model's parts come by the dozen."""
+    frame: Frame | None = m.frame
+    while frame is not None:
+        if frame.receiver is not None and m.library.is_candidate(frame.receiver):
+            return budgets.CANDIDATE_PARTS
+        frame = frame.caller
+    return max(budgets.CANDIDATES // 2 // m.forked, budgets.CANDIDATE_PARTS)

@@ -1,0 +1,19 @@
+"""What a call that was not followed may have done, going by its name."""
+
+from __future__ import annotations
+
+from torchlint.knowledge import guesses
+from torchlint.model.core.events import UnseenCall
+
+
+def may_touch_gradients(event: UnseenCall) -> bool:
+    call, receiver = event.call, event.receiver
+    name, holder = call.name.rpartition(".")[2], getattr(receiver, "hint", "")
+    if name == "step" and call.args:
+        return False  # an environment's; an optimizer among the arguments escapes by itself
+    # An inherited method can reach the optimizer through `self`.
+    inherited = holder == "self" and getattr(call.site.statement, "value", None) is call.node
+    if not inherited and not guesses.MAY_TOUCH_GRADIENTS.fits(name or getattr(call.callee, "hint", "")):
+        return False
+    clues = receiver.clues if receiver else ()
+    return not guesses.LOGGING.fits(name) and not guesses.STEPS_SOMETHING_ELSE.fits(*clues)

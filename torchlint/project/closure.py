@@ -1,0 +1,56 @@
+"""All the project's modules that importing a file runs."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from torchlint.project.disk import FOLDER
+from torchlint.project.imports import ImportResolver, ProjectModule
+from torchlint.syntax.source import Source
+
+MOST_MODULES = 400
+_IMPORTING_BY_NAME = ("import_module", "__import__", "iter_modules", "walk_packages")
+
+
+def imported_modules(imports: ImportResolver, checked: Source) -> list[tuple[ProjectModule, Source]]:
+    """The nearest first. A package that imports by name is taken to import all that is in it."""
+    found: list[tuple[ProjectModule, Source]] = []
+    seen: set[ProjectModule] = set()
+    pending = list(_imported_by(imports, checked))
+    for module in pending:
+        if module is None or module in seen or len(found) >= MOST_MODULES:
+            continue
+        seen.add(module)
+        source = imports.source(module)
+        if source is None or source is checked:
+            continue
+        found.append((module, source))
+        pending += _imported_by(imports, source)
+        if module.directory is not None and source.named(_IMPORTING_BY_NAME):
+            pending += submodules(imports, module).values()
+    return found
+
+
+def submodules(imports: ImportResolver, package: ProjectModule) -> dict[str, ProjectModule]:
+    listed = imports.listing(package.directory) if package.directory else {}
+    names = (
+        name.removesuffix(".py") for name, kind in listed.items() if kind == FOLDER or name.endswith(".py")
+    )
+    children = (
+        (name, imports.child(package, name)) for name in sorted(names) if not name.startswith(("_", "."))
+    )
+    return {name: child for name, child in children if child is not None and child.file is not None}
+
+
+def _imported_by(imports: ImportResolver, source: Source) -> Iterator[ProjectModule | None]:
+    for alias in source.nodes(ast.alias):
+        statement = source.parent(alias)
+        parts, level = alias.name.split("."), 0
+        if isinstance(statement, ast.ImportFrom):
+            parts, level = [*filter(None, (statement.module or "").split(".")), *parts], statement.level
+        module = imports.relative(level, source) if level else imports.absolute(parts.pop(0), source)
+        yield module
+        for part in parts:
+            module = module and imports.child(module, part)
+            yield module

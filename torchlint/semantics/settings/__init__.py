@@ -1,0 +1,1 @@
+"""Where a script gets its settings: options, config files and Hydra."""
