@@ -143,7 +143,7 @@ def _verdict(mutant: Mutant, path: Path, root: Path, before: dict[str, Outcome])
             after = _check(root, [name], (mutant.rule,))[name]
             if name in before and total(after) > total(before[name]):
                 return "found"
-            gaps = (gap for loop in getattr(after, "loops", ()) for gap in loop.gaps)
+            gaps = (gap for loop in after.loops for gap in loop.gaps)
             admitted = admitted or any(mutant.rule in gap.rules for gap in gaps)
     finally:
         path.write_bytes(original)

@@ -8,11 +8,12 @@ from torchlint.fixing.proofs import (
 from torchlint.fixing.proofs.operands import Operands
 from torchlint.knowledge import guesses, layers, legacy, legacy_ops, mixing, tables, tensor_api, versions
 from torchlint.knowledge.operations import operation
-from torchlint.knowledge.wrappers import COMPILED, DISTRIBUTED, HOLDS_AS
+from torchlint.knowledge.wrappers import COMPILED, DISTRIBUTED, HOLDS_AS, PREPARED
 from torchlint.model.core.events import Escaped, Event, Iterated, Run, Stored, UnseenCall
 from torchlint.model.core.facts import Options
 from torchlint.model.core.grades import SEEN
 from torchlint.model.core.guards import FALSE, TRUE, Atom, AtomKind, Guard
+from torchlint.model.core.settings import settled
 from torchlint.model.core.sites import Site
 from torchlint.model.core.trace import Evidence, Trace
 from torchlint.model.core.values import (
@@ -39,7 +40,7 @@ from torchlint.model.torch.functions import (
 from torchlint.model.torch.loaders import Loader
 from torchlint.model.torch.modules import (
     BaseInitialised, ContainerSet, DropoutApplied, MemberSet, ModeSet, ModuleBuilt, ModuleConstructed,
-    ModuleMoved, Parameters, PlainContainer,
+    ModuleMoved, Parameters, ParametersSwapped, PlainContainer,
 )
 from torchlint.model.torch.optimizers import (
     Clipped, GradientRead, GradientRetained, GradientsCleared, GroupAdded, GroupsEdited, Held, HistoryDropped,
@@ -88,4 +89,5 @@ __all__ = [
     "AttributeMissed", "BareUnwrapped", "Replicated", "Wrapped", "is_bare", "CheckpointFiles", "written_at",
     "least_rank", "Weights", "weights_held", "weights_of", "calls", "Mentions", "assigned_values", "clues",
     "has_name", "mentions", "same_code", "telling_name", "Source", "VisitorRule", "may_touch_gradients",
+    "ParametersSwapped", "PREPARED", "settled",
 ]

@@ -32,9 +32,33 @@ from .custom_functions import custom_functions, outputs_of
 def check(trace: Trace) -> Iterator[Finding]:
     for function in trace.shared(custom_functions):
         forward, backward = function.method("forward"), function.method("backward")
-        if forward and backward and function.cls.lookup("__init__") is None and _may_run(trace, function):
+        if not forward or not backward or function.cls.lookup("__init__") is not None:
+            continue
+        if _forgets_to_return(function, backward):
+            message = (
+                "`backward` returns nothing, so no gradient reaches the inputs of `forward`, or `backward()` "
+                "raises; return one for each"
+            )
+            yield from finding_at(trace, function.site("backward", backward), message)
+        elif _may_run(trace, function):
             yield from _incoming(trace, function, backward)
             yield from _outgoing(trace, function, forward)
+
+
+def _forgets_to_return(function: CustomFunction, backward: ast.FunctionDef) -> bool:
+    """It ends by computing something from a gradient. One that only logs or raises means to give none."""
+    last = backward.body[-1]
+    while isinstance(last, (ast.If, ast.With)):
+        last = last.body[-1]
+    match last:
+        case ast.Assign([target]) | ast.AugAssign(target):
+            variable = target.value if isinstance(target, ast.Subscript) else target
+            computes = isinstance(variable, ast.Name) and function.site("backward", last).source.is_local(
+                variable
+            )
+        case _:
+            computes = isinstance(last, ast.Expr) and isinstance(last.value, (ast.BinOp, ast.Name, ast.Tuple))
+    return computes and not function.returns("backward")
 
 
 def _results(function: CustomFunction) -> list[list[Value] | None]:

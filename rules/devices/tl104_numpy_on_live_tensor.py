@@ -10,6 +10,7 @@ from torchlint.api import (
     Fix,
     ModuleBuilt,
     Related,
+    Sequence,
     Site,
     Tensor,
     Trace,
@@ -149,7 +150,8 @@ def _fix(trace: Trace, taken: ArrayTaken, steps: str) -> Fix | None:
     if not isinstance(call, ast.Call) or not isinstance(call.func, (ast.Attribute, ast.Name)):
         return None
     is_method = isinstance(call.func, ast.Attribute) and call.func.attr == "numpy"
-    if not is_method and not (call.args and taken.call.name.startswith("numpy.")):
+    is_whole = bool(call.args and taken.call.args) and not isinstance(taken.call.args[0], Sequence)
+    if not is_method and not (is_whole and taken.call.name in ("numpy.array", "numpy.asarray")):
         return None
     node = call.func.value if isinstance(call.func, ast.Attribute) and is_method else call.args[0]
     return Fix(

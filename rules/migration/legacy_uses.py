@@ -13,7 +13,7 @@ from .imports import old_imports
 from .mask_idioms import old_mask_idioms
 from .matches import Match
 from .other_versions import is_for_other_versions, serves_several_versions
-from .pickled_modules import pickled_module_loads
+from .pickled_modules import pickled_module_loads, pickled_option_loads
 from .references import old_references
 from .scalar_idioms import old_scalar_idioms
 from .shape_idioms import old_shape_idioms
@@ -41,6 +41,7 @@ def _matches(trace: Trace) -> list[Match]:
             old_shape_idioms(trace, kinds),
             old_training_idioms(trace, kinds),
             pickled_module_loads(source, kinds),
+            pickled_option_loads(trace),
             old_pretrained_flags(trace, kinds),
         )
     )

@@ -1,11 +1,11 @@
-"""Loading a whole module, which `torch.load` refuses since `weights_only` is on by default."""
+"""Loading a whole module or a `Namespace`, which `torch.load` refuses under its default `weights_only`."""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
 
-from torchlint.api import Source, calls, edits
+from torchlint.api import TRUE, CheckpointFiles, Loaded, Saved, Source, Trace, calls, edits
 
 from .appearances import Appearances
 from .matches import Match, idiom
@@ -35,6 +35,27 @@ def pickled_module_loads(source: Source, kinds: Appearances) -> Iterator[Match]:
             changes = [edits.SetKeyword(load, "weights_only", "False")] if own else []
             subject = "`torch.load` of a whole module without `weights_only`"
             yield idiom("whole-module-load", load, subject, *changes, message="Pass `weights_only=False`")
+
+
+def pickled_option_loads(trace: Trace) -> Iterator[Match]:
+    """The file is seen to hold an `argparse.Namespace`."""
+    for load in trace.all(Loaded):
+        node = load.site.node
+        if load.site.source is not trace.source or not isinstance(node, ast.Call):
+            continue
+        if not (calls.omits(node, "weights_only") and calls.omits(node, "pickle_module", 2)):
+            continue
+        files = trace.shared(CheckpointFiles)
+        saves = files.writers(load) or files.resumed(load)
+        if saves and all(map(_holds_options, saves)) and not _lifts_weights_only(trace.source):
+            subject = "`torch.load` of a checkpoint with an `argparse.Namespace`, without `weights_only`,"
+            change = edits.SetKeyword(node, "weights_only", "False")
+            yield idiom("namespace-load", node, subject, change, message="Pass `weights_only=False`")
+
+
+def _holds_options(save: Saved) -> bool:
+    made = (getattr(part.value, "call", None) for part in save.parts if part.guard is TRUE)
+    return any(call and call.name in ("parse_args", "argparse.Namespace") for call in made)
 
 
 def _lifts_weights_only(source: Source) -> bool:

@@ -19,9 +19,9 @@ from torchlint.api import (
     StateLoaded,
     Trace,
     calls,
-    constant,
     guesses,
     mentions,
+    settled,
 )
 
 from ..shared import layer_kinds, module_use
@@ -69,11 +69,7 @@ def active_layer(trace: Trace, call: ModuleCalled, evaluating: Guard) -> tuple[s
             continue
         if isinstance(event, DropoutApplied) and event.training is not None:
             follows = getattr(event.call.get(2, "training"), "operator", "") == "training"
-            if (
-                follows
-                and constant(event.call.get(1, "p"), True)
-                and evaluating & event.guard & event.training
-            ):
+            if follows and settled(event.rate, True) and evaluating & event.guard & event.training:
                 return "dropout", event.site
         elif isinstance(event, ModuleCalled) and event.module.built_in is None:
             mode = event.in_train_mode if call.in_train_mode else ~event.in_eval_mode

@@ -6,6 +6,7 @@ from torchlint.api import (
     Backward,
     Escaped,
     Event,
+    GradFlagSet,
     GradientsCleared,
     Loop,
     ModeSet,
@@ -61,11 +62,16 @@ def updates(trace: Trace, call: ModuleCalled, backward: Backward) -> bool:
     return False
 
 
+def is_frozen(trace: Trace, module: Module) -> bool:
+    flags = trace.all(GradFlagSet, hypothetical=True)
+    return any(flag.freezes and flag.module is not None and flag.module.overlaps(module) for flag in flags)
+
+
 def _was_training(trace: Trace, call: ModuleCalled) -> bool:
     """A teacher, or the trunk under a linear probe, is in eval mode from its first use."""
     uses = trace.shared(module_use.Uses)
     first = next(
-        other for other in uses.calls if other.module is call.module and other in uses.differentiated
+        (other for other in uses.calls if other.module is call.module and other in uses.differentiated), call
     )
     return (first.guard & ~first.in_eval_mode and _is_only_one_switched(trace, call)) or any(
         change.training for change in uses.mode_changes(call)

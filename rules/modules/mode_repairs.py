@@ -1,6 +1,7 @@
 """Fixes that put a call of a module into the right mode: `train()`, `eval()` or `no_grad()`."""
 
 import ast
+from itertools import takewhile
 
 from torchlint.api import Fix, ModeSet, ModuleCalled, Site, Trace, calls, closed_region, edits
 
@@ -23,6 +24,19 @@ def train_again(change: ModeSet, call: ModuleCalled, site: Site) -> Fix | None:
         anchor = outer
     model = module_use.spelled_module(call, site, anchor)
     if model is None or anchor in evaluation or (site is call.site and not call.module.holds(change.module)):
+        return None
+    return Fix("Call `train()` first", [edits.Insert(anchor, "$model.train()", {"model": model})])
+
+
+def train_first(call: ModuleCalled, site: Site) -> Fix | None:
+    anchor = site.statement
+    for outer in takewhile(
+        lambda node: isinstance(node, (ast.For, ast.While, ast.With)), site.source.ancestors(anchor)
+    ):
+        assert isinstance(outer, ast.stmt)
+        anchor = outer
+    model = module_use.spelled_module(call, site, anchor)
+    if model is None:
         return None
     return Fix("Call `train()` first", [edits.Insert(anchor, "$model.train()", {"model": model})])
 

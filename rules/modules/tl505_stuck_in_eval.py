@@ -11,6 +11,7 @@ from . import leftover_modes, mode_repairs
 
 @rule("TL505", "stuck-in-eval", "error")
 def check(trace: Trace) -> Iterator[Finding]:
+    yield from _never_woken(trace)
     if all(not ~change.training for change in trace.all(ModeSet)):
         return
     uses = trace.shared(module_use.Uses)
@@ -46,3 +47,30 @@ def check(trace: Trace) -> Iterator[Finding]:
         related = [Related(change.site, "eval mode is set here")]
         related += [Related(frame, "this call leaves it in eval mode") for frame in way_there[1:]]
         yield from finding_at(trace, site, message, related, mode_repairs.train_again(change, call, site))
+
+
+def _never_woken(trace: Trace) -> Iterator[Finding]:
+    """`from_pretrained` gives a model in eval mode. Whoever sets its mode at all has chosen it."""
+    asleep = {call.module: call for call in reversed(trace.all(ModuleCalled)) if call.module.family}
+    uses = trace.shared(module_use.Uses)
+    for module in asleep:
+        if any(change.module.overlaps(module) for change in trace.all(ModeSet, hypothetical=True)):
+            continue
+        for call, backwards in uses.differentiated.items():
+            own = [
+                each for each in uses.within(call) if isinstance(each, ModuleCalled) and each.module is module
+            ]
+            trained = next(
+                (each for each in own if each.guard.implies(each.in_eval_mode & each.grad_enabled)), None
+            )
+            if trained is None or module.built is None or leftover_modes.is_frozen(trace, module):
+                continue
+            if any(leftover_modes.updates(trace, trained, backward) for backward in backwards):
+                site = module_use.caller_outside(call)
+                message = (
+                    "this trains in the eval mode that `from_pretrained` left the model in, where dropout is "
+                    "off; call `train()` first"
+                )
+                related = [Related(module.built.site, "it starts in eval mode")]
+                yield from finding_at(trace, site, message, related, mode_repairs.train_first(call, site))
+                break

@@ -14,12 +14,12 @@ from torchlint.api import (
     Site,
     Trace,
     calls,
-    constant,
     edits,
     finding_at,
     guesses,
     mentions,
     rule,
+    settled,
     telling_name,
 )
 
@@ -37,10 +37,15 @@ def check(trace: Trace) -> Iterator[Finding]:
     done = set()
     for event in events:
         node = event.site.node
-        if event.module is None or not isinstance(node, ast.Call) or not calls.omits(node, "training", 2):
+        if event.module is None or not isinstance(node, ast.Call):
+            continue
+        is_attention = event.call.name.endswith("attention")
+        if not (
+            _has_own_rate(event, node, seen_in_eval) if is_attention else calls.omits(node, "training", 2)
+        ):
             continue
         frames = _frames_of_method(event.site)
-        if (node, frames[-1].node) in done or constant(event.call.get(1, "p"), True) == 0:
+        if (node, frames[-1].node) in done or settled(event.rate, True) == 0:
             continue
         done.add((node, frames[-1].node))
         if _is_meant(frames, event.module, node in seen_in_eval):
@@ -51,8 +56,25 @@ def check(trace: Trace) -> Iterator[Finding]:
             f"`{calls.last_name(node.func)}` without `training=` {damage}; pass `training=self.training`"
         )
         related = [Related(frame, "the module calls it here") for frame in frames[1:]]
+        if is_attention:
+            message = (
+                "attention keeps dropping after `eval()`; pass a `dropout_p` of 0 unless `self.training`"
+            )
         yield from finding_at(trace, event.site, message, related, _pass_mode(event.site, node))
     yield from _new_dropout_layers(trace)
+
+
+def _rate(call: ast.Call) -> ast.expr | None:
+    is_attention = calls.last_name(call.func).endswith("attention")
+    return calls.argument(call, *(("dropout_p", 4) if is_attention else ("p", 1)))
+
+
+def _has_own_rate(event: DropoutApplied, call: ast.Call, seen_in_eval: set[ast.AST]) -> bool:
+    """One that a caller passes in may be zero whenever that caller evaluates."""
+    rate, source = _rate(call), event.site.source
+    names = (node for node in ast.walk(rate or call) if isinstance(node, ast.Name) and node.id != "self")
+    is_passed = any(isinstance(binder, ast.arg) for node in names for binder in source.binders(node.id, node))
+    return rate is not None and (not is_passed or call in seen_in_eval)
 
 
 def _new_dropout_layers(trace: Trace) -> Iterator[Finding]:
@@ -126,7 +148,7 @@ def _switches(frame: Site, function: ast.FunctionDef, is_dropout: bool) -> Itera
             around = node in frame.source.ancestors(frame.node)
             if around or any(isinstance(inner, (ast.Return, ast.Continue)) for inner in ast.walk(node)):
                 yield node.test
-    rate = calls.argument(frame.node, "p", 1) if is_dropout and isinstance(frame.node, ast.Call) else None
+    rate = _rate(frame.node) if is_dropout and isinstance(frame.node, ast.Call) else None
     if rate is not None:
         yield rate
 
@@ -173,4 +195,8 @@ def _pass_mode(site: Site, call: ast.Call) -> Fix | None:
     function = site.function
     if function is None or [first.arg for first in function.args.args[:1]] != ["self"]:
         return None
+    if calls.last_name(call.func).endswith("attention") and (rate := _rate(call)) is not None:
+        return Fix(
+            "Drop only in training", [edits.Replace(rate, "$p if self.training else 0.0", {"p": rate})]
+        )
     return Fix("Pass `training=self.training`", [edits.SetKeyword(call, "training", "self.training")])

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from torchlint.api import (
     COMPILED,
     DISTRIBUTED,
+    PREPARED,
     AttributeMissed,
     BareUnwrapped,
     Escaped,
@@ -41,7 +42,15 @@ def check(trace: Trace) -> Iterator[Finding]:
             if trace.always(outer, miss)
         ):
             continue  # `n_gpu > 1` and `local_rank != -1` look independent, but no model gets both wrappers
-        if _is_checked(miss, miss.wrapper, [wrap], optional=not _always_wrapped(trace, miss)):
+        is_prepared = miss.wrapper.layer == PREPARED
+        if _is_checked(miss, miss.wrapper, [wrap], optional=is_prepared or not _always_wrapped(trace, miss)):
+            continue
+        if is_prepared:
+            message = (
+                f"with several processes the prepared model is a wrapper, which has no `{miss.name}`; "
+                "reach it through `accelerator.unwrap_model`"
+            )
+            yield from finding_at(trace, miss.site, message, [Related(wrap.site, "prepared here")])
             continue
         message = f"`{miss.wrapper.layer}` has no attribute `{miss.name}`; reach it through `.module`"
         yield from finding_at(
@@ -81,7 +90,11 @@ def _hides_inner(trace: Trace, write: MemberSet, wrap: Wrapped) -> bool:
     """Whether the wrapper gets an attribute that the inner `forward` reads from its own module."""
     cls = wrap.inner.value.cls
     forward = cls.lookup("forward") if cls else None
-    if wrap.wrapper.layer == COMPILED or not isinstance(forward, Function) or write.name == "module":
+    if (
+        wrap.wrapper.layer in (COMPILED, PREPARED)
+        or not isinstance(forward, Function)
+        or write.name == "module"
+    ):
         return False
     if _is_checked(write, write.module, [wrap], optional=True):
         return False

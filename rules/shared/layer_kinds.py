@@ -17,6 +17,7 @@ from torchlint.api import (
     guesses,
     layers,
     mentions,
+    settled,
 )
 
 
@@ -74,7 +75,7 @@ def mode_effect(module: Module) -> str:
         rate = built.get(position, name)
         if module.layer in layers.RECURRENT and constant(built.get(2, "num_layers") or Const(1)) == 1:
             return ""  # it drops only between layers
-        return "dropout" if (default if rate is None else constant(rate, True)) else ""
+        return "dropout" if (default if rate is None else settled(rate, True)) else ""
     return ""
 
 

@@ -21,6 +21,7 @@ from torchlint.api import (
     Object,
     Optimizer,
     OptimizerBuilt,
+    ParametersSwapped,
     Role,
     Sequence,
     Site,
@@ -55,7 +56,7 @@ def missed_by(trace: Trace, build: OptimizerBuilt) -> Iterator[Replacement]:
     """Each change, what it does in words, and what shows that the optimizer is still in use."""
     if build.optimizer.confirmed and build.held and not trace.after(build, GroupsEdited):
         held = weights_held(build.held, build.optimizer.complete)
-        for find in (_members, _variables, _assigned):
+        for find in (_members, _variables, _assigned, _swapped):
             yield from find(trace, build, held)
 
 
@@ -319,3 +320,13 @@ def _assigned(trace: Trace, build: OptimizerBuilt, held: Weights) -> Iterator[Re
             and (use := _use(trace, build, change))
         ):
             yield change, "`assign=True` replaces the parameters", use
+
+
+def _swapped(trace: Trace, build: OptimizerBuilt, held: Weights) -> Iterator[Replacement]:
+    for change in trace.after(build, ParametersSwapped):
+        later = (each for each in (*trace.after(change, OptimizerBuilt), *trace.after(change, GroupAdded)))
+        if any(trace.possible(each, change) for each in later) or not held.has(change.module, build.index):
+            continue
+        if use := _use(trace, build, change):
+            yield change, f"`{change.call.name.rpartition('.')[2]}` replaces the parameters", use
+            return

@@ -17,6 +17,7 @@ from torchlint.api import (
     Tensor,
     Trace,
     UnseenCall,
+    Write,
     edits,
     finding_at,
     guesses,
@@ -27,6 +28,8 @@ from torchlint.api import (
 from . import step_anchors
 from .step_intervals import interval_tests
 from .updates import Updates, is_unseen, shared_pass
+
+_RESCALING = ("clamp_", "clip_", "div_", "Div", "nan_to_num_")
 
 
 @rule("TL403", "missing-zero-grad", "error")
@@ -164,6 +167,8 @@ def _leaves_a_part(updates: Updates, backward: Backward, step: Stepped, cures: l
 def _may_clear(updates: Updates, event: Event, optimizer: Optimizer, stepped: set[Optimizer]) -> bool:
     if isinstance(event, Escaped):
         return event.role is optimizer or event.role not in stepped
+    if isinstance(event, Write) and event.operation is not None and event.operation.name in _RESCALING:
+        return False
     if not isinstance(event, GradientsCleared):
         return is_unseen(event)
     loop = event.iteration.loop if event.iteration else None

@@ -16,6 +16,7 @@ from torchlint.api import (
     Optimizer,
     Related,
     ScalerUpdated,
+    Scheduler,
     Stepped,
     Tensor,
     Trace,
@@ -123,7 +124,8 @@ def _group_broken(updates: Updates, step: Stepped) -> Iterator[Verdict]:
     backward = sources[-1] if sources else None
     if not backward or any(not interval_tests(step, beyond=other) for other in sources):
         return
-    if step.site.statement in _statements_after(backward):
+    by_framework = any(isinstance(atom.origin, ast.Call) for atom in interval_tests(step))
+    if not by_framework and step.site.statement in _statements_after(backward):
         return  # the periodic test only chose the optimizer
     iteration = shared_pass(step, backward)
     # With no loop in sight, the function is one pass of its caller's loop.
@@ -274,9 +276,17 @@ def _is_for_this_step(backward: Backward, step: Stepped) -> bool:
     return not loop.summarised and backward.iteration is not None and backward.iteration.loop is loop
 
 
+def _may_run(trace: Trace, step: Stepped) -> bool:
+    """A constant that switches a branch off may be changed. That a scheduler exists may not."""
+    branch = step.run.branch and trace.source.parent(step.run.branch)
+    tested = branch.test if isinstance(branch, ast.If) else None
+    values = trace.values(getattr(tested, "left", getattr(tested, "operand", tested))) if tested else []
+    return not values or not all(isinstance(value.role, Scheduler) for value in values)
+
+
 def _never_stepped(updates: Updates) -> Iterator[Finding]:
     trace = updates.trace
-    used = {step.optimizer for step in trace.all(Stepped, hypothetical=True)}
+    used = {step.optimizer for step in trace.all(Stepped, hypothetical=True) if _may_run(trace, step)}
     used |= {e.role for e in trace.all(Escaped) if e.call and isinstance(e.role, Optimizer)}
     for clear in trace.all(GradientsCleared):
         optimizer = clear.owner

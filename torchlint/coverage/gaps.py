@@ -150,7 +150,8 @@ def _of_gradients(trace: Trace, found: Found) -> Iterator[Cause]:
         if isinstance(event.role, (Optimizer, Scaler)):
             unseen.append(event.call)
         elif isinstance(event.role, Module) and event.role.confirmed and not event.own_method:
-            if not any(call.module.overlaps(event.role) for call in trace.during(found.span, ModuleCalled)):
+            calls = trace.during(found.span, ModuleCalled)
+            if not any(call.module.overlaps(event.role) for call in calls):
                 yield _of_call("step", event.call)
     is_plain = bool(steps) and bool(trace.during(found.span, GradientsCleared))
     for call in unseen:

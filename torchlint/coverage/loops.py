@@ -32,6 +32,10 @@ class Found(NamedTuple):
 
 
 def find_loops(trace: Trace) -> Iterator[Found]:
+    return (found for found in _all_loops(trace) if found.site.within(trace.source) is not None)
+
+
+def _all_loops(trace: Trace) -> Iterator[Found]:
     backwards = [event for event in trace.all(Backward) if event.accumulates and not event.assumed]
     differentiating = {loop for event in backwards for loop in _around(event)}
     training: dict[Loop, None] = {}

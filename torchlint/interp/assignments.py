@@ -42,7 +42,8 @@ def _updates_itself(node: ast.Assign) -> bool:
 def run_annotated(m: Machine, node: ast.AnnAssign) -> None:
     if node.value is not None:
         value = expressions.evaluate(m, node.value)
-        assign(m, node.target, type_hints.applied(m, value, node.annotation, m.frame.scope))
+        is_new = not getattr(value, "label", "")
+        assign(m, node.target, type_hints.applied(m, value, node.annotation, m.frame.scope, is_new))
 
 
 def run_augmented(m: Machine, node: ast.AugAssign) -> None:
@@ -126,6 +127,10 @@ def assign(m: Machine, target: ast.expr, value: Value) -> None:
         if type(value) is not Const:
             if isinstance(value, Object) and (not value.hint or (value.hint == "self" and value.call)):
                 _name(m, value, target.id)
+            elif type(value) is Choice:
+                for _, option in value.options:
+                    if type(option) is Object and option.call is not None and not option.hint:
+                        _name(m, option, target.id)
             # In another file, only what a loop may carry from one pass to the next.
             carried = (
                 m.iteration is not None

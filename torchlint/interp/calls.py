@@ -348,4 +348,8 @@ def _run_body(
     else:
         result = m.merge([(path.given(after), value) for path, value in frame.returns])
     returns = getattr(node, "returns", None)
-    return type_hints.applied(m, result, returns, home) if returns and on_yield is None else result
+    return (
+        type_hints.applied(m, result, returns, home, not getattr(result, "hint", ""))
+        if returns and on_yield is None
+        else result
+    )

@@ -21,7 +21,7 @@ from torchlint.interp import (
 from torchlint.interp.machine import Frame, Machine
 from torchlint.model.core.events import Run
 from torchlint.model.core.guards import TRUE, AtomKind
-from torchlint.model.core.values import Call, Class, Const, Function, Mapping, Object, Sequence, Value
+from torchlint.model.core.values import Call, Class, Const, Function, Mapping, Object, Sequence, Unit, Value
 from torchlint.syntax.calls import last_name
 from torchlint.syntax.mentions import has_name, telling_name
 from torchlint.syntax.source import Source
@@ -39,6 +39,19 @@ def run_file(m: Machine) -> None:
     _release_globals(m)
     m.trains = _trains(m.source)
     _Entries(m).run_all()
+
+
+def run_other_script(m: Machine, source: Source) -> None:
+    """As `__main__`, in a process of its own."""
+    unit, outer, m.trains, m.in_factory = Unit(source, None), m.frame, True, False
+    unit.executed.update(source.tree.body)
+    unit.scope.names["__name__"] = (TRUE, Const("__main__"), None)
+    m.space.sources.append(source)
+    with m.timeline("script", None):
+        m.frame = Frame(source, unit.scope, None, None)
+        _refill(m)
+        statements.execute(m, source.tree.body)
+    m.frame = outer
 
 
 def _refill(m: Machine) -> None:
@@ -121,6 +134,7 @@ class _Entries:
         m = self.m
         if next(self._unreached(cls), None) is None and self._is_reached(cls.scope.names.get("__init__")):
             return
+        m.in_factory = False
         with m.timeline("class", None) as built:
             instance = built.instance = instances.blank(m, cls, cls.definition)
             instance.hint, instance.is_parameter = "self", True
@@ -138,6 +152,11 @@ class _Entries:
             m.library.construct(instance, cls, call, initialise)
             if not m.path:
                 m.path = TRUE
+            if (loop := m.library.loop_of(instance, call)) is not None:
+                with m.timeline("method", built) as run:
+                    run.instance = instance
+                    _refill(m)
+                    loop()
             self._release(instance, cls)
             for method in chain(self._inherited_loops(cls), self._unreached(cls)):
                 with m.timeline("method", built) as run:

@@ -86,7 +86,7 @@ class Library(Protocol):
         """Whether a table that goes by one of these names may be filled by other files."""
 
     def annotated(self, value: Object, kind: Value, build: Callable[[], Value]) -> Value:
-        """What an unknown value is, given its annotation. `build` makes an instance of the project's class."""
+        """What an unknown value is, given its annotation. `build` makes an instance of that class."""
 
     def unpack(self, value: Object, count: int, node: ast.AST) -> list[Value] | None: ...
 
@@ -103,6 +103,9 @@ class Library(Protocol):
     def run_entry(
         self, function: Function, instance: Object | None, call: Call, run: Callable[[], Value]
     ) -> Value: ...
+
+    def loop_of(self, instance: Object, call: Call) -> Callable[[], None] | None:
+        """The loop in which a framework would call this instance's methods."""
 
     def needs_entry(self, function: Function) -> bool:
         """Whether a function that was already reached should be an entry point all the same."""

@@ -45,7 +45,9 @@ def bind(m: Machine, function: Function, call: Call, scope: Scope) -> None:
             # With a default, it is more likely that nothing passes it than that the user can.
             unknown.is_option = default is None
         if parameter.annotation is not None and type(value) is Object and value.role is None:
-            value = type_hints.applied(m, value, parameter.annotation, function.scope)
+            value = type_hints.applied(
+                m, value, parameter.annotation, function.scope, value.node is parameter
+            )
         if isinstance(value, Object) and not value.hint and not (value.variable and name == "self"):
             value.hint = name
         table[name] = (TRUE, value, None)

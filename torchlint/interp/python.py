@@ -189,6 +189,7 @@ def _dict(m: Machine, call: Call) -> Value:
 @_function("argparse.Namespace", "types.SimpleNamespace")
 def _namespace(m: Machine, call: Call) -> Value:
     made = Object(call.node)
+    made.call = call
     made.attributes = {keyword: (TRUE, value, None) for keyword, value in call.keywords.items()}
     return made
 

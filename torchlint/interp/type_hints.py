@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from torchlint.interp.machine import Machine
 
 
-def applied(m: Machine, value: Value, annotation: ast.expr, scope: Scope) -> Value:
-    """Only an unknown value is changed, and only on trust."""
+def applied(m: Machine, value: Value, annotation: ast.expr, scope: Scope, is_new: bool) -> Value:
+    """Only an unknown value is changed. Another can stand in for one that `is_new`, and has no name yet."""
     if (
         type(value) is not Object
         or value.builtin
@@ -25,18 +25,18 @@ def applied(m: Machine, value: Value, annotation: ast.expr, scope: Scope) -> Val
     ):
         return value
     kind = _named(m, annotation, scope) if value.call is not None or value.is_parameter else None
-    if type(kind) is Class and not any(
-        frame.receiver and getattr(frame.receiver, "cls", None) is kind for frame in _frames(m)
-    ):
+    if kind is None:
+        return value
+    if type(kind) is Class and is_new and not _is_within(m, kind):
         return m.library.annotated(value, kind, lambda: _stand_in(m, value, kind, annotation))
-    return value if kind is None else m.library.annotated(value, kind, lambda: value)
+    return m.library.annotated(value, kind, lambda: value)
 
 
-def _frames(m: Machine) -> list[machine.Frame]:
-    frames = [m.frame]
-    for frame in frames:
-        frames += [frame.caller] if frame.caller else []
-    return frames
+def _is_within(m: Machine, cls: Class) -> bool:
+    frame: machine.Frame | None = m.frame
+    while frame is not None and getattr(frame.receiver, "cls", None) is not cls:
+        frame = frame.caller
+    return frame is not None
 
 
 def _stand_in(m: Machine, value: Object, cls: Class, annotation: ast.expr) -> Value:

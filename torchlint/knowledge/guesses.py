@@ -159,7 +159,7 @@ FIRST_RANK = Guess(
 )
 WORLD_SIZE = Guess("world")
 ABOUT_WRAPPING = Guess(
-    r"gpu|cuda|device|dist|parallel|world|dp(?![a-z])|multi|wrap|module|n_?proc|nodes|compil"
+    r"gpu|cuda|device|dist|parallel|world|dp(?![a-z])|multi|wrap|module|n(um)?_?proc|nodes|compil"
 )
 SHARDING = Guess("accelerat|lightning|fabric|IterableDataset|shard|partition|split_dataset_by_node")
 

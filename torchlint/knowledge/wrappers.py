@@ -11,5 +11,8 @@ ATTRIBUTES = {wrapper: MODULE_MEMBERS | _GROUPS[wrapper] for wrapper in (DATA_PA
 COMPILED = "OptimizedModule"
 """What `torch.compile` makes of a module. It passes attributes through."""
 
-HOLDS_AS = {DATA_PARALLEL: "module", DISTRIBUTED: "module", COMPILED: "_orig_mod"}
+PREPARED = "prepared"
+"""What Accelerate gives back: the model itself in one process, and `DistributedDataParallel` in several."""
+
+HOLDS_AS = {DATA_PARALLEL: "module", DISTRIBUTED: "module", PREPARED: "module", COMPILED: "_orig_mod"}
 """The attribute that holds the inner module, which is also the prefix of the state dict's keys."""

@@ -37,7 +37,7 @@ def value_of(s: TorchState, value: Object, kind: Value, build: Callable[[], Valu
     ):
         return value
     made = build()
-    if not isinstance(module := made.role, Module):
+    if made is value or not isinstance(module := made.role, Module):
         return value
     s.m.sight.rests_on_settings, module.grade = True, GUESSED
     module.value.hint, module.value.is_parameter = value.hint, value.is_parameter

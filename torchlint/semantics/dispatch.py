@@ -16,7 +16,7 @@ from torchlint.model.core.values import Call, Class, External, Function, Object,
 from torchlint.model.torch.roles import Module, ModuleCalled, Operation, Tensor
 from torchlint.model.torch.tensors import Write
 from torchlint.semantics import annotated, inference, registry, spellings, torch_version, unseen, unsettled
-from torchlint.semantics.frameworks import recognition
+from torchlint.semantics.frameworks import hooks, recognition, trainers
 from torchlint.semantics.registry import MEMBERS, function_handlers, member_handlers
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import autograd, tensor_calls, tensor_syntax
@@ -220,4 +220,9 @@ class Dispatcher(TorchState):
 
     def needs_entry(self, function: Function) -> bool:
         # A `forward` that only ran without gradients has not shown what training does to it.
-        return function.name == "forward" and function.definition not in self.forwards_with_grad
+        if function.name == "forward":
+            return function.definition not in self.forwards_with_grad
+        return hooks.awaits_entry(self, function)
+
+    def loop_of(self, instance: Object, call: Call) -> Callable[[], None] | None:
+        return trainers.loop_of(self, instance, call)

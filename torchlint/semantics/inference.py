@@ -5,6 +5,7 @@ from __future__ import annotations
 from torchlint.knowledge import guesses
 from torchlint.knowledge.operations import operation
 from torchlint.knowledge.tensor_api import ONLY_ON_TENSORS
+from torchlint.knowledge.wrappers import PREPARED
 from torchlint.model.core.values import (
     Call,
     Choice,
@@ -174,7 +175,7 @@ def is_instance(value: Value, class_name: str) -> bool | None:
         name = class_name.rpartition(".")[2]
         if role.layer == name:
             return True
-        settled = role.built is not None and (bool(role.layer) or not role.opaque)
+        settled = role.built is not None and role.layer != PREPARED and (bool(role.layer) or not role.opaque)
         return False if class_name.startswith("builtins.") or (settled and not name.startswith("_")) else None
     if isinstance(value, (Const, Sequence, Mapping)) and class_name.startswith(("torch.", "numpy.")):
         return False

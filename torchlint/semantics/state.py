@@ -20,5 +20,8 @@ class TorchState:
         self.forward: ModuleCalled | None = None
         """The innermost call of a module that is in progress."""
         self.forwards_with_grad: set[ast.AST] = set()
+        self.hooks_entered: set[ast.AST] = set()
+        self.in_hook = False
+        """A framework is running one of a module's steps."""
         self.memo: dict[Hashable, Any] = {}
         """For what a handler wants to keep during one analysis."""

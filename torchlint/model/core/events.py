@@ -17,8 +17,8 @@ class Run:
     """One timeline. It goes on from where `parent` was when it began; its siblings never happened.
 
     `kind` is `module` (the file as `__main__`), `function` (one that nothing called), `class` (a
-    constructor that nothing called), `method` (after that constructor) or `hypothetical` (a branch
-    that a constant switched off).
+    constructor that nothing called), `method` (after that constructor), `script` (another file,
+    which writes what this one loads) or `hypothetical` (a branch that a constant switched off).
     """
 
     def __init__(self, kind: str, parent: Run | None, start: int) -> None:

@@ -27,6 +27,8 @@ def finding_at(
     `related` lie inside the constructor or `forward` of another file's model, which that file judges
     with all its methods in view. `context` does not count for that. A fix for another file is dropped.
     """
+    if site.source.is_program:  # what a user can change is on the other side
+        site = next((place.site for place in related if not place.site.source.is_program), site.in_project)
     anchor = site.within(trace.source)
     if anchor is None:
         return

@@ -64,9 +64,10 @@ class ContainerSet(Event):
 
 @dataclass(eq=False, repr=False)
 class DropoutApplied(Event):
-    """`F.dropout` or one of its kin. `training` is None where the call does not say."""
+    """`F.dropout` or its kin, or attention with a `dropout_p`. `training` is None if the call does not say."""
 
     call: Call
+    rate: Value | None
     training: Guard | None
     module: Module | None
     """The module whose method made the call, itself or through plain functions."""
@@ -96,3 +97,11 @@ class MemberSet(Event):
     name: str
     value: Value
     previous: Value | None
+
+
+@dataclass(eq=False, repr=False)
+class ParametersSwapped(Event):
+    """A library gave the module new parameters to train, in place of those that it had."""
+
+    module: Module
+    call: Call

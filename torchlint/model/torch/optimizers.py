@@ -34,6 +34,8 @@ class Optimizer(Role):
     """Its class in `torch.optim`, if it is one."""
     built: OptimizerBuilt | None = None
     """None if its past is unknown."""
+    acts: Guard = TRUE
+    """Elsewhere a framework makes its `step` and `zero_grad` do nothing."""
     may_clear_itself = False
     """Its `step` is not torch's and shows signs of clearing gradients, or it has a hook."""
 

@@ -168,6 +168,8 @@ class Module(Role):
     """The call of a module during which it was built."""
     network: str = ""
     """For a well-known network from a library, its kind in `knowledge/frameworks.tsv`."""
+    family = ""
+    """The same for one that `from_pretrained` gave in eval mode."""
     is_from_library = False
     """It comes from a source in that table, whose own code is taken to be right."""
     constructed = False

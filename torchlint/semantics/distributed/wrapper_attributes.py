@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from torchlint.interp import attributes, calls, items, python
-from torchlint.knowledge.wrappers import ATTRIBUTES, COMPILED, HOLDS_AS
+from torchlint.knowledge.wrappers import ATTRIBUTES, COMPILED, DISTRIBUTED, HOLDS_AS, PREPARED
 from torchlint.model.core.values import NO, Call, Object, Value, constant
 from torchlint.model.torch.roles import Module, Tensor
 from torchlint.model.torch.wrappers import AttributeMissed, BareUnwrapped, is_bare
@@ -31,6 +31,11 @@ def _holder_of(s: TorchState, wrapper: Module, name: str, node: ast.AST) -> Obje
         return None
     if _lacks(wrapper, name):
         s.m.emit(AttributeMissed(wrapper, name), node)
+    elif wrapper.layer == PREPARED:
+        # DeepSpeed's engine passes attributes through, and a frozen model is not wrapped.
+        is_lacking = name not in ATTRIBUTES[DISTRIBUTED] and not name.startswith("_")
+        if is_lacking and wrapper.inner.trainable and not s.memo.get("on deepspeed"):
+            s.m.emit(AttributeMissed(wrapper, name), node)
     elif wrapper.layer != COMPILED:
         return None
     return wrapper.inner.value
@@ -50,7 +55,7 @@ def _method(s: TorchState, wrapper: Module, call: Call) -> Value | None:
 
 @protocol(Module, "item")
 def _item(s: TorchState, wrapper: Module, index: Value, node: ast.AST) -> Value | None:
-    if wrapper.inner is None or wrapper.layer not in ATTRIBUTES:
+    if wrapper.inner is None or wrapper.layer not in (*ATTRIBUTES, PREPARED):
         return None
     s.m.emit(AttributeMissed(wrapper, "__getitem__"), node)
     return items.read(s.m, wrapper.inner.value, index, node)
@@ -58,7 +63,7 @@ def _item(s: TorchState, wrapper: Module, index: Value, node: ast.AST) -> Value 
 
 @setter(Module, "*")
 def _set_on_compiled(s: TorchState, wrapper: Module, name: str, value: Value, node: ast.AST) -> bool | None:
-    if wrapper.layer != COMPILED or wrapper.inner is None:
+    if wrapper.layer not in (COMPILED, PREPARED) or wrapper.inner is None:
         return None
     attributes.write(s.m, wrapper.inner.value, name, value, node)
     return True

@@ -11,10 +11,11 @@ from functools import partial
 
 from torchlint.interp import attributes, calls, conditions, names
 from torchlint.knowledge.operations import OperationSpec
-from torchlint.knowledge.wrappers import COMPILED, HOLDS_AS
+from torchlint.knowledge.wrappers import COMPILED, HOLDS_AS, PREPARED
 from torchlint.model.core.guards import FALSE, TRUE
 from torchlint.model.core.values import NONE, YES, Call, Const, Object, Value, contents, presumed_role, roles
 from torchlint.model.torch.distributed import Collective
+from torchlint.model.torch.modules import ParametersSwapped
 from torchlint.model.torch.optimizers import (
     Clipped,
     GradientsCleared,
@@ -141,6 +142,8 @@ def _prepares(s: TorchState, call: Call, receiver: Object | None, count: str) ->
             # Fabric's wrapper compiles anew, and gives the keys of the model within.
             return m.fork(attributes.read(m, value, HOLDS_AS[COMPILED], call.node), prepare)
         ready = framework_objects.prepare(s, value, places, call)
+        if helper.kind == "accelerator" and isinstance(ready.role, Module) and ready.role.inner is None:
+            ready = wrappers.wrap(s, call, ready, PREPARED)
         taken_over = partial(framework_objects.prepare_for_deepspeed, s, helper, ready, call)
         return m.branch([(helper.on_deepspeed, taken_over), (~helper.on_deepspeed, lambda: ready)])
 
@@ -263,6 +266,13 @@ def _manage(s: TorchState, call: Call, value: Value, kind: str) -> Value:
 @effect
 def _shards(s: TorchState, call: Call, receiver: Object | None, detail: str) -> Value | None:
     given = call.get(0, "module")
+    if (
+        call.get(None, "use_orig_params") is None
+        and not call.open_keywords
+        and "parallelize" not in call.name
+    ):
+        for guard, module in roles(given, Module):
+            s.m.emit(ParametersSwapped(module, call), call.site).guard &= guard
     return given and s.m.fork(given, lambda one: _manage(s, call, one, "sharded"))
 
 

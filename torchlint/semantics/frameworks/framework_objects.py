@@ -28,6 +28,8 @@ class Helper(Role):
     """An `Accelerator`, a `Fabric` or the like. `kind` is its name in `knowledge/frameworks.tsv`."""
 
     on_deepspeed: Guard = FALSE
+    syncs: Guard | None = None
+    """Where the last `accumulate` ended a group."""
 
     def __init__(self, kind: str) -> None:
         self.kind = kind

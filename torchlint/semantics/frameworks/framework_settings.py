@@ -26,6 +26,7 @@ def apply(s: TorchState, helper: Helper, call: Call) -> None:
         Device(((TRUE, CPU),)).attach(attributes.part(helper.value, "device", call.node))
     for guard in engines:
         helper.on_deepspeed |= guard
+        s.memo["on deepspeed"] = True
 
 
 def _is_deepspeed(strategy: Value) -> bool:

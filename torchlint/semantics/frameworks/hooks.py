@@ -9,11 +9,11 @@ from typing import NamedTuple
 from torchlint.interp import inspection
 from torchlint.knowledge.frameworks import HOOKS
 from torchlint.model.core.guards import FALSE, TRUE, AtomKind
-from torchlint.model.core.values import NONE, Call, Class, Function, Mapping, Object, Value, contents
+from torchlint.model.core.values import NONE, Call, Class, Const, Function, Mapping, Object, Value, contents
 from torchlint.model.torch.devices import WITH_MODULE
 from torchlint.model.torch.roles import Module
 from torchlint.model.torch.tensors import Backward
-from torchlint.semantics.frameworks import framework_objects, saved_state
+from torchlint.semantics.frameworks import framework_objects, programs, saved_state
 from torchlint.semantics.modules import module_tree
 from torchlint.semantics.registry import entry_wrapper
 from torchlint.semantics.state import TorchState
@@ -57,6 +57,7 @@ def _hook(
     behaviour = HOOKS.get((framework_objects.kind_of_class(cls), function.name))
     if behaviour is None:
         return None
+    s.hooks_entered.add(function.definition)
     module = instance.role if isinstance(instance.role, Module) else None
     if module is not None and behaviour.detail == "batch":
         _give_batch(s, module, call)
@@ -74,6 +75,18 @@ def _hook(
     elif (roots := autograd.operands_of(s, [("self", loss)])[0]) and s.m.path is not FALSE:
         s.m.emit(Backward(roots), _last_return(function))
     return result
+
+
+@programs.primitive
+def _optimizes_automatically(s: TorchState, call: Call) -> Value:
+    cls = getattr(call.args[0], "cls", None)
+    return Const(cls is not None and not _overrides(cls).backward)
+
+
+def awaits_entry(s: TorchState, function: Function) -> bool:
+    """A hook that a framework's loop ran is also checked by itself, wherever its module may be."""
+    kind = framework_objects.kind_of_class(function.owner_class)
+    return (kind, function.name) in HOOKS and function.definition not in s.hooks_entered
 
 
 def _give_batch(s: TorchState, module: Module, call: Call) -> None:

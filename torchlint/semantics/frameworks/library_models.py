@@ -8,6 +8,7 @@ from torchlint.interp import conditions
 from torchlint.knowledge.frameworks import FAMILIES, MODELS, is_foreign
 from torchlint.model.core.guards import Guard
 from torchlint.model.core.values import NO, Call, External, Object, Value, constant, roles
+from torchlint.model.torch.modules import ParametersSwapped
 from torchlint.model.torch.roles import Module
 from torchlint.semantics.frameworks.framework_objects import Driver
 from torchlint.semantics.modules import module_state, module_tree
@@ -59,7 +60,7 @@ def _from_library(s: TorchState, call: Call, receiver: Value | None, result: Obj
     if not any("norm" in keyword for keyword in call.keywords):
         module.network = source.detail
     if module.pretrained and not any("drop" in keyword or keyword == "config" for keyword in call.keywords):
-        s.memo["family", module] = _family(class_name, str(constant(call.get(0), "")))
+        module.family = _family(class_name, str(constant(call.get(0), "")))
     if _may_place(call):
         _place_anywhere(s, module)
     return False
@@ -74,7 +75,7 @@ def _family(class_name: str, checkpoint: str) -> str:
 def _woken(s: TorchState, module: Module, call: Call) -> None:
     """It was loaded in eval mode, so its dropout matters only to a script that calls `train()`."""
     for part in module.subtree():
-        part.network = part.network or s.memo.get(("family", part), "")
+        part.network = part.network or part.family
 
 
 def _adapter_trains(s: TorchState, call: Call, name: str, class_name: str) -> Guard:
@@ -94,6 +95,8 @@ def _adapt(s: TorchState, module: Module, call: Call, trains: Guard) -> None:
     """
     bases = roles(call.get(0, "model"), Module)
     module.trainable = trains
+    for guard, base in bases if trains else ():
+        s.m.emit(ParametersSwapped(base, call), call.site).guard &= guard & trains
     for part in (part for _, base in bases for part in base.subtree()):
         # Which of its layers got an adapter is in the configuration.
         s.m.change(part, "trainable", part.trainable & ~s.m.path)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from functools import partial
 
-from torchlint.interp import attributes, calls
+from torchlint.interp import attributes, calls, conditions
 from torchlint.knowledge.frameworks import FUNCTIONS, KIND_BY_NAME, METHODS, PACKAGES, RUNNERS, Behaviour
 from torchlint.model.core.guards import FALSE
 from torchlint.model.core.values import NONE, Call, Function, Object, Value
@@ -103,6 +103,8 @@ def _annotated(s: TorchState, function: Function, position: int, parameter: Obje
 
 @getter(Helper, "*")
 def _setting(s: TorchState, helper: Helper, name: str, node: ast.AST) -> Value:
+    if name == "sync_gradients" and helper.syncs is not None:
+        return conditions.as_value(s.m, helper.syncs, node)
     setting = attributes.part(helper.value, name, node)
     # Whether gradients are due changes from step to step, with the script's own counters.
     setting.is_option = name != "sync_gradients"

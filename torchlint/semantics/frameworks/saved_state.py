@@ -8,6 +8,7 @@ from __future__ import annotations
 from torchlint.interp import calls, containers
 from torchlint.model.core.facts import Options
 from torchlint.model.core.values import (
+    NO,
     NONE,
     Call,
     Const,
@@ -15,8 +16,10 @@ from torchlint.model.core.values import (
     Object,
     Sequence,
     Value,
+    constant,
     contents,
     presumed_role,
+    roles,
 )
 from torchlint.model.torch.distributed import Collective
 from torchlint.model.torch.optimizers import Optimizer
@@ -67,3 +70,19 @@ def _overwrite_plain_entries(s: TorchState, state: Value, call: Call) -> None:
         old = s.m.read(entry) or NONE
         if all(isinstance(option, (Const, Sequence)) for _, option in s.m.options(old)):
             containers.store(s.m, state, key if isinstance(key, Value) else Const(key), Object(call.node))
+
+
+@effect
+def _meets_for_state(s: TorchState, call: Call, receiver: Object | None, method: str) -> None:
+    """Beyond that it is an unseen call."""
+    if constant(call.get(None, "no_dist") or NO) is False and not call.open_keywords:
+        everyone = not framework_objects.is_given(call.get(None, "process_group"))
+        s.m.emit(Collective(method, call, everyone), call.site)
+
+
+@effect
+def _gathers_state(s: TorchState, call: Call, receiver: Object | None, detail: str) -> None:
+    options = getattr(call.get(None, "options"), "call", None)
+    is_sharded = any(("managed", module) in s.memo for _, module in roles(call.get(0, "model"), Module))
+    if is_sharded and options is not None and constant(options.get(0, "full_state_dict")) is True:
+        s.m.emit(Collective("state", call, everyone=True), call.site)

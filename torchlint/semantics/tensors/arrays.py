@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from torchlint.interp import conditions
-from torchlint.model.core.values import NO, Call, Object, Value, roles
+from torchlint.knowledge.tables import read_groups
+from torchlint.model.core.values import NO, Call, Object, Sequence, Value, contents
 from torchlint.model.torch.placement import ArrayTaken
 from torchlint.model.torch.roles import Tensor
 from torchlint.semantics.registry import function, method
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import locations
+
+_GROUPS = read_groups("numpy_calls.tsv")
+_CONVERTING, _CONVERTING_LISTS = _GROUPS["any"], _GROUPS["lists"]
 
 
 def _take(s: TorchState, tensor: Tensor, call: Call) -> None:
@@ -26,11 +30,16 @@ def _numpy(s: TorchState, tensor: Tensor, call: Call) -> Value:
     return array
 
 
-@function("numpy.array", "numpy.asarray")
+@function("numpy.*", "numpy.linalg.*")
 def _array(s: TorchState, call: Call) -> None:
+    name, given = call.name.removeprefix("numpy."), call.get(0)
+    is_list = type(given) is Sequence and given.kind in ("list", "tuple")
+    if given is None or not (name in _CONVERTING or (is_list and name in _CONVERTING_LISTS)):
+        return
     start = s.m.path
-    for guard, tensor in roles(call.get(0), Tensor):
-        s.m.path = start & guard & tensor.passed_type_tests
-        if tensor.certain and s.m.path:
-            _take(s, tensor, call)
+    for guard, item in contents(given, depth=2) if is_list else s.m.options(given):
+        if type(tensor := item.role) is Tensor:
+            s.m.path = start & guard & tensor.passed_type_tests
+            if tensor.certain and s.m.path:
+                _take(s, tensor, call)
     s.m.path = start

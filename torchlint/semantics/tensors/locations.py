@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from torchlint.knowledge import guesses
 from torchlint.knowledge.layers import WITH_WEIGHTS
+from torchlint.knowledge.wrappers import ATTRIBUTES
 from torchlint.model.core.facts import Options
 from torchlint.model.core.guards import TRUE
 from torchlint.model.core.values import Object, Value, contents
@@ -66,7 +67,7 @@ def _has_weights(module: Module) -> bool:
 def _scattering(call: ModuleCalled | None, tensor: Tensor) -> ModuleCalled | None:
     """The call of a wrapper, such as `DataParallel`, that moved this argument on its way in."""
     while call is not None:
-        if call.module.inner is not None:
+        if call.module.layer in ATTRIBUTES:
             given = {item for value in call.call.values() for _, item in contents(value)}
             if tensor.value in given or tensor.value.owner in given:
                 return call

@@ -37,7 +37,7 @@ Placed = list[tuple[Operand, Options[Place]]]
 
 
 def in_forward(s: TorchState) -> bool:
-    return s.forward is not None or entry_module(s) is not None
+    return s.forward is not None or s.in_hook or entry_module(s) is not None
 
 
 def place_result(s: TorchState, operation: Operation) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from torchlint.interp import attributes, containers
 from torchlint.knowledge import guesses
+from torchlint.knowledge.wrappers import PREPARED
 from torchlint.model.core.facts import visible
 from torchlint.model.core.guards import TRUE, Guard
 from torchlint.model.core.values import (
@@ -213,7 +214,8 @@ def _escaped(s: TorchState, checkpoint: Checkpoint, call: Call | None) -> None:
 
 def _is_managed(value: Object) -> bool:
     """Whether a framework prepared it, which gives it a `module` though it is no wrapper that we know."""
-    return "module" in (value.attributes or ()) and getattr(value.role, "inner", None) is None
+    is_plain = getattr(value.role, "inner", None) is None or getattr(value.role, "layer", "") == PREPARED
+    return "module" in (value.attributes or ()) and is_plain
 
 
 def _value_of(owner: Role | Object) -> Object:

@@ -246,7 +246,7 @@ def step(s: TorchState, optimizer: Optimizer, call: Call) -> Value:
     result = (
         calls.call_with(s.m, closure, [], call.node) if closure and not isinstance(closure, Const) else NONE
     )
-    s.m.emit(Stepped(optimizer, call), call.site)
+    s.m.emit(Stepped(optimizer, call), call.site).guard &= optimizer.acts
     return result
 
 
@@ -255,7 +255,7 @@ method(Optimizer, "step")(step)
 
 @method(Optimizer, "zero_grad")
 def _zero_grad(s: TorchState, optimizer: Optimizer, call: Call) -> Value:
-    s.m.emit(GradientsCleared(optimizer), call.site)
+    s.m.emit(GradientsCleared(optimizer), call.site).guard &= optimizer.acts
     return NONE
 
 

@@ -59,6 +59,8 @@ def _from_another_library(s: TorchState, call: Call, receiver: Value | None, res
     name = getattr(callee, "hint", "") or call.name.rpartition(".")[2]
     if isinstance(callee, Object) and callee.operator == "getattr":
         name = getattr(callee.operands[0], "hint", "")
+    elif isinstance(callee, Object) and callee.owner is not None and callee.owner.operator == "vars":
+        name = getattr(callee.owner.operands[0], "hint", "")
     if guesses.SETS_LEARNING_RATE.fits(name):
         return False
     if not guesses.SCHEDULER_CLASS.fits(name):

@@ -1,0 +1,105 @@
+"""Lightning's and Hugging Face's `Trainer`: when their loops run, and with what."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from torchlint.interp import attributes, loops
+from torchlint.model.core.values import NO, NONE, Call, Object, Value, roles
+from torchlint.model.torch.roles import Module
+from torchlint.semantics.frameworks import framework_objects, programs
+from torchlint.semantics.frameworks.behaviours import EFFECTS, effect, result_of
+from torchlint.semantics.frameworks.framework_objects import Driver, is_given, kind_of_class
+from torchlint.semantics.registry import observer_of
+from torchlint.semantics.state import TorchState
+
+_TRAINER = "transformers-trainer"
+
+
+def _callbacks(s: TorchState, built: Call | None, call: Call) -> Value:
+    given = built.get(None, "callbacks") if built else None
+    if not is_given(given) or getattr(given, "cls", None) is not None:
+        return s.m.sequence(call.node, "list", [given] if is_given(given) else [])
+    listed = loops.collect(s.m, given, call.node)
+    listed.items = [(guard, item) for guard, item in listed.items if getattr(item, "cls", None)]
+    listed.exact = True
+    return listed
+
+
+def _fit(s: TorchState, module: Value, trainer: Object, call: Call) -> None:
+    if not isinstance(module, Object) or module.cls is None or not module.cls.lookup("training_step"):
+        return
+    s.memo["driven", module.cls] = True
+    if not any(base.startswith("lightning.") for base in module.cls.unseen_bases):
+        # Before 2.2 `fit` began with `train()`, and the old package's name leaves the release open.
+        for part in (part for _, whole in roles(module, Module) for part in whole.subtree()):
+            if part.training.when(s.m.path, False):
+                s.m.write(part.training, None, None)
+    callbacks = _callbacks(s, trainer.call, call)
+    start = s.m.path
+    programs.run(s, "lightning", "fit", [trainer, module, callbacks, programs.option(call)], call)
+    s.m.path = start
+
+
+@effect
+def _fits(s: TorchState, call: Call, receiver: Object | None, detail: str) -> Value | None:
+    """Afterwards it is an unseen call too: a strategy or a callback that we cannot see may do anything."""
+    if receiver is not None and (model := call.get(0, "model")) is not None:
+        s.m.each(model, lambda one: _fit(s, one, receiver, call))
+    return EFFECTS["runs-kept"](s, call, receiver, detail)
+
+
+@effect
+def _gives_optimizer(s: TorchState, call: Call, receiver: Object | None, detail: str) -> Value:
+    found: Value = s.memo.get(("optimizer of", receiver)) or result_of(call)
+    return found
+
+
+def _train(s: TorchState, trainer: Object, built: Call, call: Call) -> None:
+    model = built.get(0, "model") or attributes.read(s.m, trainer, "model", call.node)
+    s.memo["driven", trainer.cls] = True
+    evaluates = programs.option(call) if is_given(built.get(4, "eval_dataset")) else NO
+    arguments = [trainer, model, _callbacks(s, built, call), programs.option(call), evaluates]
+    start = s.m.path
+    programs.run(s, "transformers", "train", arguments, call)
+    s.m.path = start
+
+
+@observer_of("method", Driver, "train")
+def _train_plain(s: TorchState, driver: Driver, call: Call) -> None:
+    built = driver.value.call
+    if built is not None and built.name.endswith("Trainer") and is_given(built.get(0, "model")):
+        _train(s, driver.value, built, call)
+
+
+@observer_of("method", Object, "__init__", "train", "training_step")
+def _inherited(s: TorchState, trainer: Object, call: Call) -> Value | None:
+    """The methods of `transformers.Trainer`, as a subclass reaches them."""
+    if kind_of_class(trainer.cls) != _TRAINER or trainer.cls is None or len(trainer.cls.unseen_bases) > 1:
+        return None
+    if call.name == "__init__":
+        s.memo["built", trainer] = call
+        if is_given(model := call.get(0, "model")):
+            attributes.put(s.m, trainer, "model", model, call.node)
+        framework_objects.hand_over(s, [value for value in call.values() if value is not model], call)
+        return NONE
+    if call.name == "train":
+        _train(s, trainer, s.memo.get(("built", trainer), Call(call.site, [], {})), call)
+        framework_objects.hand_over(s, [trainer], call)
+        return None
+    model, inputs = call.get(0, "model"), call.get(1, "inputs")
+    if model is None or inputs is None:
+        return None
+    return programs.run(s, "transformers", call.name, [trainer, model, inputs], call)
+
+
+def loop_of(s: TorchState, instance: Object, call: Call) -> Callable[[], None] | None:
+    """For an instance that nothing in view hands to its trainer."""
+    kind = kind_of_class(instance.cls)
+    if ("driven", instance.cls) in s.memo or instance.cls is None:
+        return None
+    if kind == "lightning" and instance.cls.lookup("training_step") is not None:
+        return lambda: _fit(s, instance, Object(call.node), call)
+    if kind == _TRAINER and (instance.cls.lookup("training_step") or instance.cls.lookup("compute_loss")):
+        return lambda: _train(s, instance, call, call)
+    return None
