@@ -33,7 +33,7 @@ from recall_tensors import inplace_writes, unmapped_loads, volatile_flags
 
 import torchlint
 from torchlint.engine.configuration import Configuration
-from torchlint.engine.discovery import Target, discover
+from torchlint.engine.discovery import Target
 from torchlint.engine.jobs import Outcome
 from torchlint.engine.run import LintRun
 
@@ -125,7 +125,7 @@ def all_mutants(project: Project, rules: Container[str]) -> Iterator[tuple[Path,
 def _check(root: Path, paths: list[str], rules: tuple[str, ...]) -> dict[str, Outcome]:
     settings = torchlint.Settings(root=str(root), select=rules, respect_gitignore=False)
     run = LintRun(Configuration.fixed(settings))
-    targets = [Target(path, False) for path in paths] or discover([str(root)], run.configuration)
+    targets = [Target(path, False) for path in paths]
     return {job.path: outcome for job, outcome in run.over(targets).outcomes.items()}
 
 
@@ -136,6 +136,7 @@ def _verdict(mutant: Mutant, path: Path, root: Path, before: dict[str, Outcome])
     if mutant.expected_lines and is_found(mutant, path, root):
         return "found"
     readers = [name for name, outcome in before.items() if str(path) in outcome.dependencies["files"]]
+    readers.sort(key=lambda name: not before[name].loops)
     admitted, original = False, path.read_bytes()
     path.write_bytes(mutant.code)
     try:
@@ -160,8 +161,10 @@ def measure(options: argparse.Namespace, folder: Path) -> list[Result]:
     results, no_bugs = [], _no_bugs()
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(shutil.copytree(folder, Path(scratch, folder.name), symlinks=True)).resolve()
-        planted = list(all_mutants(Project(root), options.rules))
-        before = _check(root, [], RULES)
+        project = Project(root)
+        planted, files = list(all_mutants(project, options.rules)), list(map(str, project.trees))
+        del project
+        before = _check(root, files, RULES)
         for rule in options.rules:
             own = [(path, mutant) for path, mutant in planted if mutant.rule == rule]
             random.Random(f"{folder.name} {rule}").shuffle(own)

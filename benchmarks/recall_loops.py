@@ -139,6 +139,10 @@ def _move_after_resume(project: Project, scope: Scope) -> Iterator[Plant]:
                 says(each, moves_again) or says(each, r"\.backward\(") for each in others
             ):
                 continue
+            if any(says(each, r"\.module\b") for each in others) or not all(
+                _only_wraps(each) for each in wraps
+            ):
+                continue
             assert isinstance(move.func, ast.Attribute)
             moved = ast.Call(ast.Attribute(model, move.func.attr), move.args, move.keywords)
             lines = [project.source_of(resume), text(moved), *map(project.source_of, wraps)]
@@ -148,6 +152,16 @@ def _move_after_resume(project: Project, scope: Scope) -> Iterator[Plant]:
             yield Plant("TL201", "move after resume", changes)
 
 
+def _only_wraps(statement: ast.stmt) -> bool:
+    """It can move down, since it makes nothing else that the code in between needs."""
+    branches = isinstance(statement, ast.If) and says(statement, r"(?s)else:.*without")
+    return not branches and not says(statement, "(?i)optim")
+
+
 def _restores_optimizer(project: Project, statement: ast.stmt) -> bool:
     loads = _named(project.reached(statement), "load_state_dict")
-    return not isinstance(statement, ast.FunctionDef) and any("opt" in receiver(call) for call in loads)
+    return (
+        not isinstance(statement, ast.FunctionDef)
+        and any("opt" in receiver(call) for call in loads)
+        and says(statement, "(?i)optim")
+    )

@@ -61,8 +61,12 @@ def _plain_attributes(
             for node in own_nodes(method)
             if isinstance(node, ast.Attribute) and text(node) == f"self.{name}"
         ]
-        is_scalar = says(value, r"^(None|torch\.tensor\([^[(]*\)|torch\.\w+\((\(\)|\[\]).*)$")
-        if is_scalar or says(value, "device|cuda") or not isinstance(project.parent[call], ast.Expr):
+        is_scalar = says(value, r"^(None|.*torch\.tensor\([^[(]*\).*|torch\.\w+\((\(\)|\[\]).*)$")
+        if (
+            is_scalar
+            or says(value, "device|cuda|Parameter")
+            or not isinstance(project.parent[call], ast.Expr)
+        ):
             continue
         if any(says(project.statement(use), _MOVING) for use in uses):
             continue

@@ -13,7 +13,7 @@ from torchlint.model.core.events import Escaped, Event, Iterated, Run, Stored, U
 from torchlint.model.core.facts import Options
 from torchlint.model.core.grades import SEEN
 from torchlint.model.core.guards import FALSE, TRUE, Atom, AtomKind, Guard
-from torchlint.model.core.settings import settled
+from torchlint.model.core.settings import usual
 from torchlint.model.core.sites import Site
 from torchlint.model.core.trace import Evidence, Trace
 from torchlint.model.core.values import (
@@ -89,5 +89,5 @@ __all__ = [
     "AttributeMissed", "BareUnwrapped", "Replicated", "Wrapped", "is_bare", "CheckpointFiles", "written_at",
     "least_rank", "Weights", "weights_held", "weights_of", "calls", "Mentions", "assigned_values", "clues",
     "has_name", "mentions", "same_code", "telling_name", "Source", "VisitorRule", "may_touch_gradients",
-    "ParametersSwapped", "PREPARED", "settled",
+    "ParametersSwapped", "PREPARED", "usual",
 ]

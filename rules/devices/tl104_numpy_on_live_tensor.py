@@ -24,7 +24,7 @@ from torchlint.api import (
 )
 
 from ..shared.attempts import is_attempt
-from ..shared.device_checks import tested_class, tested_device
+from ..shared.device_checks import is_callers_choice, tested_class, tested_device
 
 _DIFFERENTIABLE_PARTS = ((0,), "logits", "last_hidden_state", "pooler_output", ("logits",), ("out",))
 
@@ -127,6 +127,8 @@ def _is_on_gpu(trace: Trace, taken: ArrayTaken) -> bool:
     where, holder = on_gpu(taken.places), taken.tensor.value.owner
     if where and holder is not None and trace.shared(CheckpointFiles).is_edited(holder, taken):
         return False  # an entry of a state dict that may have been replaced
+    if where and is_callers_choice(trace, taken, taken.places):
+        return False
     path = TRUE if is_surely_gpu(taken.places) else taken.guard
     return bool(where) and not tested_device(path, where) and trace.proves(where, taken)
 

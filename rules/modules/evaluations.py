@@ -21,7 +21,7 @@ from torchlint.api import (
     calls,
     guesses,
     mentions,
-    settled,
+    usual,
 )
 
 from ..shared import layer_kinds, module_use
@@ -69,7 +69,7 @@ def active_layer(trace: Trace, call: ModuleCalled, evaluating: Guard) -> tuple[s
             continue
         if isinstance(event, DropoutApplied) and event.training is not None:
             follows = getattr(event.call.get(2, "training"), "operator", "") == "training"
-            if follows and settled(event.rate, True) and evaluating & event.guard & event.training:
+            if follows and usual(event.rate, True) and evaluating & event.guard & event.training:
                 return "dropout", event.site
         elif isinstance(event, ModuleCalled) and event.module.built_in is None:
             mode = event.in_train_mode if call.in_train_mode else ~event.in_eval_mode
@@ -86,6 +86,8 @@ def _unseen_parts(trace: Trace, call: ModuleCalled) -> list[Module]:
     if whole is not None and whole.network == "batch-norm":
         return [whole]
     last = trace.events[call.end - 1]
+    if call.call.name == "generate":
+        return layer_kinds.parts_of(module)
     skipped = isinstance(last, Operation) and last.opaque and last.module is module and module.value.cls
     if not (module.copy_of or skipped or call.is_replayed):
         return [module]
@@ -141,6 +143,13 @@ def worth_evaluating(trace: Trace, call: ModuleCalled, root: Module) -> list[Rel
         if trained.module in parts and trained.precedes(call) and trace.possible(trained, call):
             return [Related(module_use.caller_outside(trained), "it is trained here")]
     built = [Related(root.built.site, "it starts in training mode")] if root.built else []
+    if any(guesses.UNIT_TEST.fits(getattr(frame.function, "name", "")) for frame in call.site.stack()):
+        # A test asks a factory for one model, and we may not see which.
+        parts = {
+            part
+            for part in parts
+            if all(call.guard.implies(link.guard) for each in part.lineage() for link in each.parents)
+        }
     if any(part.pretrained or (part.stands_for and part.stands_for.pretrained) for part in parts):
         return None if call.grad_enabled and _is_given_noise(call) else built
     if call.run.kind != "module" or call.grad_enabled:

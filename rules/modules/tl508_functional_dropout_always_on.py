@@ -14,12 +14,12 @@ from torchlint.api import (
     Site,
     Trace,
     calls,
+    constant,
     edits,
     finding_at,
     guesses,
     mentions,
     rule,
-    settled,
     telling_name,
 )
 
@@ -45,7 +45,7 @@ def check(trace: Trace) -> Iterator[Finding]:
         ):
             continue
         frames = _frames_of_method(event.site)
-        if (node, frames[-1].node) in done or settled(event.rate, True) == 0:
+        if (node, frames[-1].node) in done or constant(event.rate, True) == 0:
             continue
         done.add((node, frames[-1].node))
         if _is_meant(frames, event.module, node in seen_in_eval):

@@ -38,9 +38,9 @@ def check(trace: Trace) -> Iterator[Finding]:
     told = trace.all(EpochSet, hypothetical=True) if builds else []
     if not builds or _may_be_told_elsewhere(trace, told):
         return
-    handed_over = {
-        sampler for event in trace.all(LoaderHandedOver) for sampler in _samplers(event.role.value)
-    }
+    handed_over = [
+        (sampler, each) for each in trace.all(LoaderHandedOver) for sampler in _samplers(each.role.value)
+    ]
     passes: list[Iterated | LoaderRestarted] = [*trace.all(LoaderRestarted)]
     passes += [
         event for event in trace.all(Iterated) if event.whole and isinstance(event.role, (Loader, Sampler))
@@ -48,13 +48,16 @@ def check(trace: Trace) -> Iterator[Finding]:
     for build in builds:
         own = [event for event in told if event.sampler is build.sampler]
         own_everywhere = [event for event in own if not _only_in_rank_zero(trace, event, build)]
-        if build.sampler in handed_over or not all(_is_fixed(event, build) for event in own_everywhere):
+        if not all(_is_fixed(event, build) for event in own_everywhere):
             continue
         for event in passes:
             if event.iteration is None or build.sampler not in _samplers(event.role.value):
                 continue
             epochs = _epoch_loop(build, event, builds)
             if epochs is None or _only_evaluates(trace, build, event):
+                continue
+            cures = [each for sampler, each in handed_over if sampler is build.sampler]
+            if any(trace.possible(each, event) for each in cures):
                 continue
             if trace.proves(build.guard & build.shuffles, event):
                 message = (

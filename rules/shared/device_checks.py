@@ -2,7 +2,20 @@
 
 from __future__ import annotations
 
-from torchlint.api import FALSE, Atom, Guard, Object, Tensor, guesses, roles
+from torchlint.api import (
+    FALSE,
+    Atom,
+    Event,
+    Guard,
+    ModuleMoved,
+    Object,
+    Options,
+    Place,
+    Tensor,
+    Trace,
+    guesses,
+    roles,
+)
 
 
 def tested_device(path: Guard, moved: Guard) -> bool:
@@ -43,3 +56,11 @@ def _is_about_devices(atom: Atom) -> bool:
     subject = atom.subject
     names = [subject] if isinstance(subject, str) else subject.clues if isinstance(subject, Object) else ()
     return guesses.ABOUT_DEVICES.fits(*names, *atom.clues)
+
+
+def is_callers_choice(trace: Trace, event: Event, places: Options[Place]) -> bool:
+    """A helper class without a model is given a device, and callers of this method may well give the CPU."""
+    instance = event.run.instance
+    if instance is None or instance.role is not None or trace.before(event, ModuleMoved):
+        return False
+    return all(getattr(place.source, "is_parameter", False) for _, place in places if place.may_be_gpu)

@@ -17,7 +17,7 @@ from torchlint.api import (
     guesses,
     layers,
     mentions,
-    settled,
+    usual,
 )
 
 
@@ -64,6 +64,10 @@ def mode_effect(module: Module) -> str:
         return "" if "classifier" in (module.value.attributes or ()) else "dropout"
     if module.network:
         return "batch norm"
+    cls = module.value.cls
+    if cls is not None and guesses.DROP_LAYER.fits(cls.name) and module.built is not None:
+        follows = any("training" in found.attributes for found in mentions_of(cls))
+        return "dropout" if follows and usual(next(iter(module.built.values()), None), True) else ""
     # The arguments of a subclass are not those of its layer.
     built = module.built if module.value.cls is None else None
     if built is None:
@@ -75,7 +79,7 @@ def mode_effect(module: Module) -> str:
         rate = built.get(position, name)
         if module.layer in layers.RECURRENT and constant(built.get(2, "num_layers") or Const(1)) == 1:
             return ""  # it drops only between layers
-        return "dropout" if (default if rate is None else settled(rate, True)) else ""
+        return "dropout" if (default if rate is None else usual(rate, True)) else ""
     return ""
 
 

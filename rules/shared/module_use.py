@@ -143,11 +143,9 @@ class Uses:
         return [event for event in reversed(self.trace.before(call, ModeSet)) if reaches(event, call.module)]
 
     def trains_in(self, loop: Loop) -> bool:
-        events = self.trace.events[loop.start : loop.end]
-        return any(
-            isinstance(event, Stepped) or (isinstance(event, Backward) and not event.assumed)
-            for event in events
-        )
+        span = range(loop.start, loop.end)
+        backwards = self.trace.during(span, Backward)
+        return bool(self.trace.during(span, Stepped)) or any(not event.assumed for event in backwards)
 
 
 def reaches(change: ModeSet, module: Module) -> bool:

@@ -47,7 +47,7 @@ from torchlint.api import (
 
 from . import module_use
 from .attempts import is_attempt
-from .device_checks import lacks_gpu, tested_device
+from .device_checks import is_callers_choice, lacks_gpu, tested_device
 
 _CHAIN_LIMIT = 200
 
@@ -162,6 +162,12 @@ class _Search:
             return []
         if meeting.supposed and self._is_used_here(meeting):
             return []
+        if (
+            meeting.moved
+            and not meeting.supposed
+            and is_callers_choice(self.trace, meeting, meeting.moved.places)
+        ):
+            return []
         found: list[tuple[Origin, Guard]] = []
         chain: set[Tensor] = set()
         pending = [(meeting.left, meeting.left_when)]
@@ -257,6 +263,7 @@ class _Search:
             later.holder is stored.holder
             and later.key == stored.key
             and later.site.node is not stored.site.node
+            and self.trace.possible(later, stored)
             for later in self.trace.between(stored, meeting, Stored)
         )
 

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from torchlint.api import (
+    AtomKind,
     Backward,
     Clipped,
     Event,
@@ -17,6 +18,8 @@ from torchlint.api import (
     Trace,
     Unscaled,
     finding_at,
+    guesses,
+    mentions,
     rule,
 )
 
@@ -41,7 +44,7 @@ def check(trace: Trace) -> Iterator[Finding]:
     updates = trace.shared(Updates)
     # One slip upsets the calls around it too, so a loop gets its first finding only.
     explained: set[ast.AST | None] = set()
-    about_scale = (_scaled_twice, _stepped_twice, _left_scaled, _not_scaled)
+    about_scale = (_scaled_twice, _stepped_twice, _left_scaled, _not_scaled, _unchecked)
     for judge in (*about_scale, _early_update, _split_update, _missing_update, _early_unscale):
         for event, message, related, fix in judge(updates):
             place = event.iteration.loop.site.node if event.iteration else event.site.body
@@ -89,6 +92,24 @@ def _left_scaled(updates: Updates) -> Iterator[Misuse]:
             related = [Related(cause.site, "the loss is scaled here")]
             fix = scaler_repairs.unscale_first(updates, clip)
             yield Misuse(clip, f"{_STILL_SCALED}; call `unscale_` before clipping", related, fix)
+
+
+def _unchecked(updates: Updates) -> Iterator[Misuse]:
+    """After `unscale_` a plain step is right only where the script looks for infinite gradients itself."""
+    for step in updates.trace.all(Stepped):
+        for event in updates.earlier(step) if not step.scaler else ():
+            if isinstance(event, Unscaled) and event.optimizer is step.optimizer:
+                tests = (
+                    atom for atom in step.guard.atoms - event.guard.atoms if atom.kind is not AtomKind.FREE
+                )
+                named = mentions(step.site.source, step.site.function).words
+                is_checked = any(tests) or guesses.FINITENESS.fits(*named) or _steps_around(updates, event)
+                if not is_checked and scaling.is_active(event.scaler, step):
+                    message = "this step is taken even when the gradients overflowed; step through the scaler"
+                    yield Misuse(step, message, [Related(event.site, "they are unscaled here")])
+                break
+            if isinstance(event, (Backward, ScaleRead)) or is_unseen(event):
+                break
 
 
 def _scaling_behind(updates: Updates, user: Clipped | Stepped) -> LossScaled | None:

@@ -143,7 +143,8 @@ def _of_gradients(trace: Trace, found: Found) -> Iterator[Cause]:
         optimizer = step.optimizer
         if optimizer.built is None and not optimizer.held:
             yield _of_origin("optimizer", optimizer.value, optimizer.name, step)
-    unseen = [event.call for event in trace.during(found.span, UnseenCall) if may_touch_gradients(event)]
+    made = (event for event in trace.during(found.span, UnseenCall) if not event.run.hypothetical)
+    unseen = [event.call for event in made if may_touch_gradients(event)]
     for event in trace.during(found.span, Escaped):
         if event.call is None or event.run.hypothetical:
             continue

@@ -29,6 +29,9 @@ def run_assign(m: Machine, node: ast.Assign) -> None:
     value = expressions.evaluate(m, node.value)
     if type(value) is Const and m.iteration is not None and _updates_itself(node):
         value = _widened(m, value, node)
+    is_unknown = type(value) is Object and value.call is not None and not value.label
+    if is_unknown and (declared := inspection.declared_type(node, m.frame.source)):
+        value = type_hints.applied(m, value, declared, m.frame.scope, is_new=True)
     if m.path is not FALSE:
         for target in node.targets:
             assign(m, target, value)
@@ -129,7 +132,7 @@ def assign(m: Machine, target: ast.expr, value: Value) -> None:
                 _name(m, value, target.id)
             elif type(value) is Choice:
                 for _, option in value.options:
-                    if type(option) is Object and option.call is not None and not option.hint:
+                    if isinstance(option, Object) and option.call is not None and option.hint in ("", "self"):
                         _name(m, option, target.id)
             # In another file, only what a loop may carry from one pass to the next.
             carried = (

@@ -159,6 +159,8 @@ def put(m: Machine, holder: Object, key: Hashable, value: Value, node: ast.AST) 
         inherited = holder.cls.lookup(key) if holder.cls and isinstance(key, str) else None
         if isinstance(inherited, Const):
             table[key] = (TRUE, inherited, None)
-        elif holder.cls is None and (holder.role is None or (holder.parts and key in holder.parts)):
+        elif holder.cls is None and (
+            not getattr(holder.role, "certain", holder.role) or (holder.parts and key in holder.parts)
+        ):
             table[key] = (TRUE, part(holder, key, node), None)
     m.put(table, key, value, getattr(holder, "born", None))

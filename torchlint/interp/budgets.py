@@ -1,6 +1,6 @@
 """The limits of the analysis. They count steps, never seconds, and running out only loses knowledge."""
 
-RUN_STEPS = 60_000
+RUN_STEPS = 30_000
 STEPS_PER_STATEMENT = 40
 """What one entry point may execute before calls stop being followed, and more for each statement of its file.
 It is a last resort: `repeats` keeps ordinary code far below it."""
@@ -22,6 +22,12 @@ They only build what is checked class by class anyway."""
 REUSE_AFTER = 300
 REUSE_AFTER_IN_LIBRARY = 40
 """What a module class's constructor or `forward` has cost when the walk starts to reuse its results."""
+
+UNLIKE_REPLAY_AFTER = 800
+"""The same for a `forward` whose effect cannot be replayed, so that only its result's graph is kept."""
+
+PATH_GROWTH = 6
+"""Conditions that a call may add to the path by raising elsewhere. More would slow all that follows."""
 
 IMPORTED_FILES = 500
 IMPORT_STEPS = 600

@@ -125,6 +125,10 @@ def _arguments(m: Machine, node: ast.Call) -> Call:
 
 
 def _spread_keywords(m: Machine, call: Call, value: Value) -> None:
+    if type(value) is Choice and all(type(option) is Mapping for _, option in m.options(value)):
+        joined = containers.new_mapping(m, call.node)
+        containers.update(m, joined, value, call.node)
+        value = joined
     if type(value) is not Mapping or (value.given is not None and not value.entries):
         call.open_keywords = True
         if m.takes_settings and isinstance(value, Object) and has_settings(value):
@@ -252,8 +256,7 @@ def skip(m: Machine, function: Function, call: Call) -> None:
     m.sight.skipped.append(function)
     if m.frame.depth >= budgets.CALL_DEPTH:
         m.too_deep.add(function.definition)
-    tally = repeats.tally(m, function, call)
-    if not (tally.runs and tally.is_plain) and not repeats.recurses(m, function, call):
+    if function.definition not in m.walked or m.library.does_training(function):
         m.lose_sight(call.site, "budget", function.name)
     forgetting.forget_writes(m, function, call)
 
@@ -261,9 +264,22 @@ def skip(m: Machine, function: Function, call: Call) -> None:
 def can_inline(m: Machine, function: Function, call: Call) -> bool:
     if m.frame.depth >= budgets.CALL_DEPTH:
         return False
-    if m.exhausted and (function.scope.unit is not m.unit or function.definition in m.visited):
+    is_new = function.scope.unit is m.unit and function.definition not in m.visited
+    if m.exhausted and not is_new and not _drives_the_run(m, call):
         return False
     return not repeats.tally(m, function, call).is_spent(call) and not repeats.recurses(m, function, call)
+
+
+def _drives_the_run(m: Machine, call: Call) -> bool:
+    """A trainer's methods, and functions that get a loader or an optimizer, go on for longer than models."""
+    if m.step_limit != m.run_limit or m.spent > m.run_limit + budgets.RUN_STEPS:
+        return False
+    given = (option for value in call.values() for _, option in m.options(value))
+    return any(
+        (getattr(value, "cls", None) is not None and value.role is None)
+        or (m.library.is_candidate(value) and not m.library.is_layer(value))
+        for value in given
+    )
 
 
 def _call_function(m: Machine, function: Function, call: Call) -> Value:
@@ -300,6 +316,7 @@ def run_body(
     m: Machine, function: Function, call: Call, on_yield: Callable[[Value], None] | None, entry: bool = False
 ) -> Value:
     tally, spent, first = repeats.tally(m, function, call), m.spent, len(m.events)
+    m.walked.add(function.definition)
     result = _run_body(m, function, call, on_yield, entry)
     tally.add(m.spent - spent, tally.is_plain and m.library.concerns(m.events[first:]), result)
     return result
@@ -342,7 +359,8 @@ def _run_body(
     if not frame.returns:
         # It raised on every path. Our picture of its arguments is more likely wrong than the program.
         return unseen(m, call, None) if not entry else NONE
-    m.path = after
+    is_tangled = after is not start and len(after.atoms) > len(start.atoms) + budgets.PATH_GROWTH
+    m.path = start if is_tangled and on_yield is None else after
     if len(frame.returns) == 1:
         result = frame.returns[0][1]
     else:

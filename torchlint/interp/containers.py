@@ -133,7 +133,7 @@ def pairs_of(m: Machine, mapping: Mapping, node: ast.AST, view: str) -> Sequence
             include(present, key if isinstance(key, Value) else Const(key), m.merge(options))
     if mapping.is_open:
         include(TRUE, Object(node), Object(node))
-    result.items = found
+    result.items, result.operator, result.operands = found, view, (mapping,)
     return result
 
 

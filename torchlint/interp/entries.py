@@ -55,7 +55,9 @@ def run_other_script(m: Machine, source: Source) -> None:
 
 
 def _refill(m: Machine) -> None:
-    m.step_limit = m.spent + budgets.RUN_STEPS + budgets.STEPS_PER_STATEMENT * m.source.index.statement_count
+    m.step_limit = m.run_limit = (
+        m.spent + budgets.RUN_STEPS + budgets.STEPS_PER_STATEMENT * m.source.index.statement_count
+    )
 
 
 def _release_globals(m: Machine) -> None:

@@ -78,6 +78,20 @@ def spelling(annotation: ast.expr) -> str:
 
 
 @kept_with_node
+def declared_type(node: ast.Assign, source: Source) -> ast.expr | None:
+    """That of `model: Net` with no value, in the same function or, for `self.model`, in the class."""
+    target = node.targets[0]
+    for other in source.index.unordered(ast.AnnAssign):
+        assert isinstance(other, ast.AnnAssign)
+        if other.value is None and last_name(other.target) == last_name(target):
+            home = source.parent(other)
+            is_field = isinstance(home, ast.ClassDef) and isinstance(target, ast.Attribute)
+            if (is_field or type(other.target) is type(target)) and home in list(source.ancestors(node)):
+                return other.annotation
+    return None
+
+
+@kept_with_node
 def is_generator(node: ast.AST, source: Source) -> bool:
     if "yield" not in text_of(node, source):
         return False

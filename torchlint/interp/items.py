@@ -55,6 +55,8 @@ def read(m: Machine, holder: Value, index: Value, node: ast.AST) -> Value:
         return m.fork(index, partial(_entry, m, holder, node=node))
     if type(holder) is Class:
         return holder
+    if holder.operator == "any":
+        m.library.rejoin(holder)
     if holder.operator == "vars" and (named := namespaces.attribute(m, holder.operands[0], index, node)):
         return named
     method = holder.cls.lookup("__getitem__") if holder.cls else None

@@ -82,6 +82,15 @@ class Library(Protocol):
     def is_candidate(self, value: Value) -> bool:
         """Whether it is worth following among many alternatives, as each of a project's models is."""
 
+    def is_layer(self, value: Value) -> bool:
+        """Whether it is a model or a part of one."""
+
+    def does_training(self, function: Function) -> bool:
+        """Whether its own code has a part of a training step."""
+
+    def rejoin(self, blurred: Object) -> None:
+        """A value that stands for too many alternatives is used, and may take the role that they share."""
+
     def is_registry(self, names: set[str]) -> bool:
         """Whether a table that goes by one of these names may be filled by other files."""
 

@@ -132,6 +132,12 @@ def collect(m: Machine, iterable: Value, node: ast.AST) -> Sequence:
             iterable.kind.replace("generator", "list"),
         )
         return made
+    options = m.options(iterable)
+    lists = [(guard, each) for guard, each in options if type(each) is Sequence and each.kind != "generator"]
+    if len(lists) == len(options) > 2:
+        made.items = [(outer & guard, item) for outer, each in lists for guard, item in each.items]
+        made.exact = all(each.exact for _, each in lists)
+        return made
     start = m.path
     for_each(m, iterable, node, lambda element: containers.add(m, made, element), twice=False)
     m.path = start
@@ -215,12 +221,24 @@ def _known(m: Machine, iterable: Value, node: ast.AST) -> Sequence | None:
         return iterable if iterable.items or iterable.exact else None
     if type(iterable) is Mapping:
         return containers.pairs_of(m, iterable, node, "keys")
+    if type(iterable) is Choice:
+        return _known_choice(m, iterable, node)
     if type(iterable) is Adapter:
         return _known_adapter(m, iterable, node)
     if isinstance(iterable, Object) and iterable.role is not None:
         found = m.library.elements(iterable, node)
         return found if type(found) is Sequence else None
     return None
+
+
+def _known_choice(m: Machine, choice: Choice, node: ast.AST) -> Sequence | None:
+    """Lists of one length are one list of alternatives."""
+    rows = [(guard, each.plain() if type(each) is Sequence else None) for guard, each in m.options(choice)]
+    lists = [(guard, row) for guard, row in rows if row is not None]
+    if len(lists) < len(rows) or len({len(row) for _, row in lists}) != 1:
+        return None
+    columns = ([(guard, row[at]) for guard, row in lists] for at in range(len(lists[0][1])))
+    return m.sequence(node, "list", [m.merge(column) for column in columns])
 
 
 def _known_adapter(m: Machine, adapter: Adapter, node: ast.AST) -> Sequence | None:
@@ -351,6 +369,8 @@ def _unroll(m: Machine, iterable: Value, sequence: Sequence, node: ast.AST, body
     found = [(guard, item) for guard, item in sequence.items if (guard & m.path) is not FALSE]
     room = min(budgets.UNROLLED_ITEMS, budgets.UNROLLED_NEST // m.unrolled)
     of_layers = bool(found) and all(_holds_a_candidate(m, item) for _, item in found)
+    if sequence.operator == "keys":
+        of_layers = _holds_a_candidate(m, sequence.operands[0])
     if m.exhausted:
         room = 2 if m.unrolled == 1 else 1
     elif of_layers:

@@ -11,7 +11,7 @@ import ast
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from torchlint.interp import budgets, escapes, forgetting
@@ -35,6 +35,7 @@ from torchlint.model.core.values import (
     Unit,
     Value,
 )
+from torchlint.project.closure import imported_modules
 from torchlint.project.imports import ImportResolver, ProjectModule
 from torchlint.syntax.source import Source
 
@@ -111,6 +112,8 @@ class Machine:
         self.sight = Sight(imports.has_importer)
         self.visited: set[ast.AST] = set()
         """Functions that were entered, and first statements of blocks that were run."""
+        self.walked: set[ast.AST] = set()
+        """Functions of any file that were entered at all. To skip one again loses little."""
         self.too_deep: set[ast.AST] = set()
         """Functions with a caller that we could not follow into them. They are no entry points."""
         self.run_hypothetically: set[ast.AST] = set()
@@ -126,6 +129,8 @@ class Machine:
 
         self.steps = 0
         self.step_limit = 0
+        self.run_limit = 0
+        """That of the whole entry point, where `step_limit` may be that of one call."""
         self.tallies: dict[Hashable, Tally] = {}
         self.passing_through: set[Value] = set()
         """The decorators that gave a function back as it was."""
@@ -134,7 +139,6 @@ class Machine:
         self.script_arguments: tuple[str, ...] = ()
         self.forked = 1
         """How many alternatives the calls in progress are each one of."""
-        self.closure: list[tuple[ProjectModule, Source]] | None = None
         self.registrations: dict[Value, list[tuple[Unit, ast.stmt]]] = {}
         self.registered: set[ast.stmt] = set()
         self.is_registering = False
@@ -144,6 +148,10 @@ class Machine:
         """The entry point is a function of such a file."""
         self.epoch = 0
         self.journal: list[tuple[dict[Any, Any] | object, Any, Any]] = []
+
+    @cached_property
+    def closure(self) -> list[tuple[ProjectModule, Source]]:
+        return imported_modules(self.imports, self.source)
 
     def site(self, node: ast.AST) -> Site:
         frame = self.frame
@@ -197,7 +205,7 @@ class Machine:
     def write(self, fact: Fact[T], value: T, unknown: T) -> None:
         """`unknown` replaces the oldest writes when there are too many."""
         entry = fact.entry
-        if entry[2] is None and entry[1] is value:
+        if entry[1] is value and (entry[2] is None or self.path.implies(entry[0])):
             return
         self.journal.append((fact, "entry", entry))
         if entry[1] is value and self.path is not TRUE:
@@ -336,7 +344,8 @@ class Machine:
             self.step_limit = outer
 
     def lose_sight(self, site: Site, cause: str, subject: str) -> None:
-        self.sight.losses.append(Loss(site, cause, subject, len(self.events)))
+        if not self.run.hypothetical:
+            self.sight.losses.append(Loss(site, cause, subject, len(self.events)))
 
     @contextmanager
     def at_import(self, frame: Frame, steps: int) -> Iterator[None]:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import ast
 import builtins
+import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, final
 
 from torchlint.interp import budgets, escapes, forgetting, inspection, machine, statements
-from torchlint.model.core.guards import TRUE
+from torchlint.model.core.facts import Entry
+from torchlint.model.core.guards import FALSE, TRUE, AtomKind
 from torchlint.model.core.values import (
     Class,
     Const,
@@ -49,8 +51,12 @@ def load(m: Machine, name: str, node: ast.AST) -> Value:
     while scope.parent is not None:
         entry = scope.names.get(name)
         if entry is not None:
-            value = entry[1] if entry[0] is TRUE else m.read(entry)
-            if value is not None:
+            if entry[0] is TRUE:
+                known: Value = entry[1]
+                return known
+            if m.iteration is not None:
+                _leave_unbound_paths(m, entry)
+            if (value := m.read(entry)) is not None:
                 return value
             return Object(node)
         scope = scope.parent
@@ -59,6 +65,18 @@ def load(m: Machine, name: str, node: ast.AST) -> Value:
         found: Value = entry[1]
         return found.force() if type(found) is Lazy else found
     return lookup(m, scope.unit, name) or _unbound(m, scope.unit, name, node)
+
+
+def _leave_unbound_paths(m: Machine, entry: Entry) -> None:
+    """Where no arm of `if ... elif ...` ran, the read raises. A later pass must not find a value there."""
+    if entry[2] is None or m.in_later_pass or entry[0] is m.path:
+        return
+    bound = FALSE
+    older: Entry | None = entry
+    while older is not None and bound is not TRUE:
+        bound, older = bound | older[0].given(m.path), older[2]
+    if bound.order and all(atom.kind is AtomKind.FREE for atom in bound.atoms) and bound.meets(m.path):
+        m.path &= bound
 
 
 def bind(m: Machine, name: str, value: Value) -> None:
@@ -173,9 +191,18 @@ def run_import_from(m: Machine, node: ast.ImportFrom) -> None:
     for alias in node.names:
         if alias.name == "*":
             m.frame.scope.unit.stars.append(origin)
+        elif (own := _own_definition(m, node, alias.name)) is not None:
+            bind(m, alias.asname or alias.name, own)
         else:
             imported = Lazy(lambda name=alias.name: member(m, origin.force(), name))  # type: ignore[misc]
             _bind_import(m, alias.asname or alias.name, imported)
+
+
+def _own_definition(m: Machine, node: ast.ImportFrom, name: str) -> Value | None:
+    """A script imports from itself, so that what it pickles has a module's name."""
+    entry = m.frame.scope.unit.scope.names.get(name)
+    is_own = os.path.basename(m.frame.source.path) == f"{node.module}.py" and not node.level
+    return entry[1] if is_own and entry is not None and isinstance(entry[1], (Class, Function)) else None
 
 
 def _bind_import(m: Machine, name: str, value: Lazy) -> None:

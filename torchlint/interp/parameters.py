@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from torchlint.interp import containers, escapes, expressions, inspection, type_hints
 from torchlint.model.core.guards import TRUE
+from torchlint.model.core.settings import ANY
 from torchlint.model.core.values import Call, Function, Object, Scope, Value
 
 if TYPE_CHECKING:
@@ -44,6 +45,8 @@ def bind(m: Machine, function: Function, call: Call, scope: Scope) -> None:
             value = unknown = Object(parameter)
             # With a default, it is more likely that nothing passes it than that the user can.
             unknown.is_option = default is None
+            if type(default) is ast.Constant and m.takes_settings:
+                unknown.given = ((TRUE, default.value), (TRUE, ANY))
         if parameter.annotation is not None and type(value) is Object and value.role is None:
             value = type_hints.applied(
                 m, value, parameter.annotation, function.scope, value.node is parameter

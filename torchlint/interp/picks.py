@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from torchlint.interp import budgets, conditions
 from torchlint.model.core.guards import FALSE, TRUE, Guard
 from torchlint.model.core.settings import ANY, readings
-from torchlint.model.core.values import Const, Object, Value
+from torchlint.model.core.values import Const, Unit, Value
 
 if TYPE_CHECKING:
     from torchlint.interp.machine import Frame, Machine
@@ -24,21 +24,24 @@ def pick(
     find: Callable[[str], Value | None],
 ) -> Value | None:
     """`names` lists the candidates, and is asked only if the key leaves the name open."""
-    if not m.takes_settings or not m.trains or not isinstance(key, Object) or key.is_lost:
+    if not m.takes_settings or not m.trains or getattr(key, "is_lost", False):
         return None
+    is_open = all(getattr(each, "is_option", False) for _, each in m.options(key))
     found: dict[str, tuple[Guard, Value]] = {}
     room = _room(m)
     for guard, text in readings(key):
         if not isinstance(text, str) or not guard.meets(m.path):
             continue
-        for name in [text] if ANY not in text else _fitting(text, names()) if key.is_option else ():
+        for name in [text] if ANY not in text else _fitting(text, names()) if is_open or text != ANY else ():
             if name in found:
                 found[name] = found[name][0] | guard, found[name][1]
             elif len(found) >= room:
                 if room > budgets.CANDIDATE_PARTS:
                     m.lose_sight(m.site(node), "candidates", str(room))
                 break
-            elif (value := find(name)) is not None:
+            elif (value := find(name)) is not None and all(
+                _are_alike(value, other) for _, other in found.values()
+            ):
                 found[name] = guard, value
     if not found:
         return None
@@ -54,6 +57,10 @@ def pick(
     return m.merge([*options, (remaining, last)])
 
 
+def _are_alike(one: Value, other: Value) -> bool:
+    return (type(one) is Unit) is (type(other) is Unit)
+
+
 def _fitting(text: str, names: Iterable[str]) -> list[str]:
     start, *_, end = text.split(ANY)
     return [name for name in names if re.fullmatch(f"{re.escape(start)}.+{re.escape(end)}", name)]
@@ -63,7 +70,7 @@ def _room(m: Machine) -> int:
     """Picks within picks multiply, and those of a model's parts come by the dozen."""
     frame: Frame | None = m.frame
     while frame is not None:
-        if frame.receiver is not None and m.library.is_candidate(frame.receiver):
+        if frame.receiver is not None and m.library.is_layer(frame.receiver):
             return budgets.CANDIDATE_PARTS
         frame = frame.caller
     return max(budgets.CANDIDATES // 2 // m.forked, budgets.CANDIDATE_PARTS)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from torchlint.interp import attributes, calls, conditions, containers, loops, names, namespaces, operators
 from torchlint.model.core.guards import FALSE, TRUE, AtomKind, Guard
-from torchlint.model.core.settings import PATH_METHODS, STRING_METHODS, has_settings, readings
+from torchlint.model.core.settings import ANY, PATH_METHODS, STRING_METHODS, has_settings, readings
 from torchlint.model.core.values import (
     NONE,
     Bound,
@@ -183,6 +183,17 @@ def _dict(m: Machine, call: Call) -> Value:
     for keyword, value in call.keywords.items():
         made.entries[keyword] = (TRUE, value, None)
     made.is_open |= call.open_keywords
+    return made
+
+
+@_function("munch.Munch", "easydict.EasyDict", "addict.Dict", "box.Box")
+def _dict_with_attributes(m: Machine, call: Call) -> Value | None:
+    if call.args or call.open_keywords or not call.keywords:
+        return None
+    made = containers.new_mapping(m, call.node)
+    made.attributes = made.entries = {
+        keyword: (TRUE, value, None) for keyword, value in call.keywords.items()
+    }
     return made
 
 
@@ -384,10 +395,9 @@ def _getattr(m: Machine, call: Call) -> Value | None:
     def named(holder: Value, name: Value) -> Value:
         if isinstance(holder, Object) and holder.attributes and name in holder.attributes:
             return m.read(holder.attributes[name]) or Object(call.node)
-        is_absent = (
-            type(holder) is Unit
-            and isinstance(constant(name), str)
-            and not names.find_member(m, holder, constant(name))
+        is_absent = type(holder) is Unit and all(
+            isinstance(text, str) and ANY not in text and not names.find_member(m, holder, text)
+            for _, text in readings(name)
         )
         if is_absent and len(call.args) > 2 and m.takes_settings:
             m.sight.rests_on_settings = True

@@ -10,7 +10,6 @@ from torchlint.interp import budgets, decorators, inspection, machine, names, st
 from torchlint.model.core.guards import TRUE
 from torchlint.model.core.settings import ANY, readings
 from torchlint.model.core.values import Class, Function, Mapping, Unit, Value
-from torchlint.project import closure
 from torchlint.syntax.mentions import mentions
 from torchlint.syntax.source import Source
 
@@ -51,8 +50,6 @@ def _registrations(m: Machine, table: Mapping) -> Iterator[tuple[Unit, ast.stmt]
     registrars = _registrars(home.source, top)
     if not registrars or not (m.library.is_registry(registrars) or _stores_a_parameter(table.site.source)):
         return
-    if m.closure is None:
-        m.closure = closure.imported_modules(m.imports, m.source)
     for location, source in [(None, m.source), *m.closure]:
         if source.named(registrars):
             unit = names.unit_at(m, location) if location else m.unit

@@ -81,6 +81,16 @@ RESUME = Guess("resume")
 IN_PLACE_SWITCH = Guess("in_?place")
 ACCUMULATION = Guess("accum")
 AVERAGER = Guess(r"(^|_)(ema|swa|avg|average|teacher|target)(_|$)")
+AVERAGER_CLASS = Guess(r"(Ema|EMA|ExponentialMovingAverage)(Model|V\d)?$", any_case=False)
+EMA = Guess("(^|_)ema(_|$)")
+DROP_LAYER = Guess(r"Drop(Path|Block|out|Connect)|StochasticDepth", any_case=False)
+TRANSFORM = Guess(
+    "transform(?!er)|augment|crop|flip|^random|mel|spec|collat|preprocess|resize|normalize|dataset|extract"
+)
+MODEL_PART = Guess(
+    "embed|posit|encod|decod|loss|criterion|attention|attn|filter|sample|grid|anchor|pool|head|block|layer|net|model|rope|rotary|warp|ssim|stft"
+)
+KEPT_ON_HOST = Guess("len|size|shape|count|num|idx|ind|ids?$|step|^[tnk]$|scale|weight")
 LAYER = Guess(
     r"^((fc|conv|bn|layer|linear|block|stage)_?\d*|layers|blocks|features|classifier|backbone|(en|de)coder"
     r"|bert|base_model|embeddings)$",
@@ -147,6 +157,7 @@ DEVICE_HOLDER = Guess("self|arg|opt|cfg|conf|param|flags|setting|accelerator|fab
 PLACING = Guess("cuda|device", any_case=False)
 MOVING_METHOD = Guess(r"^(to|cuda|type|type_as|new\w*)$|_like$", any_case=False)
 DTYPE = Guess("(?<!device_)type|precision|format|half|fp16|bf16")
+FINITENESS = Guess("finite|nan|isinf|overflow|found_inf")
 ABOUT_PRECISION = Guess(r"(?<![sl])amp|scal|fp16|fp32|half|precision|float16|mixed|dtype")
 
 # Processes

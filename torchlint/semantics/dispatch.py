@@ -13,6 +13,8 @@ from torchlint.knowledge import guesses
 from torchlint.model.core.events import Event, Stored, UnseenCall
 from torchlint.model.core.guards import TRUE
 from torchlint.model.core.values import Call, Class, External, Function, Object, Sequence, Value
+from torchlint.model.torch.loaders import Loader
+from torchlint.model.torch.optimizers import Optimizer, Scheduler
 from torchlint.model.torch.roles import Module, ModuleCalled, Operation, Tensor
 from torchlint.model.torch.tensors import Write
 from torchlint.semantics import annotated, inference, registry, spellings, torch_version, unseen, unsettled
@@ -20,8 +22,10 @@ from torchlint.semantics.frameworks import hooks, recognition, trainers
 from torchlint.semantics.registry import MEMBERS, function_handlers, member_handlers
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import autograd, tensor_calls, tensor_syntax
+from torchlint.syntax.mentions import mentions
 from torchlint.syntax.source import Source
 
+_STEP = ("backward", "step", "zero_grad", "train", "eval")
 _canonical = lru_cache(maxsize=4096)(spellings.canonical)
 
 
@@ -74,6 +78,8 @@ class Dispatcher(TorchState):
         if unsettled.is_library(receiver):
             return None
         spelled, call.name = call.name, name
+        if receiver.operator == "any":
+            self.rejoin(receiver)
         inference.from_method(self, receiver, name, call)
         role = receiver.role
         kind: type = Object if role is None else type(role)
@@ -177,7 +183,17 @@ class Dispatcher(TorchState):
         return any(type(event) not in (Stored, UnseenCall) for event in events)
 
     def is_candidate(self, value: Value) -> bool:
+        return self.is_layer(value) or isinstance(value.role, (Optimizer, Scheduler, Loader))
+
+    def is_layer(self, value: Value) -> bool:
         return type(value.role) is Module and value.role.confirmed
+
+    def does_training(self, function: Function) -> bool:
+        source = function.scope.unit.source
+        return source is not None and not mentions(source, function.definition).methods.isdisjoint(_STEP)
+
+    def rejoin(self, blurred: Object) -> None:
+        autograd.join_blurred(self, blurred)
 
     def is_registry(self, names: set[str]) -> bool:
         return guesses.REGISTRY.fits(*names)

@@ -17,7 +17,7 @@ ORDER = (
     "modules.functional_dropout",
     # What a library is known to do comes before any guess from a name.
     *("frameworks.framework_objects", "frameworks.behaviours", "frameworks.recognition", "frameworks.hooks"),
-    *("frameworks.programs", "frameworks.trainers", "frameworks.accumulation"),
+    *("frameworks.programs", "frameworks.trainers", "frameworks.accumulation", "frameworks.timm_models"),
     *("frameworks.library_models", "frameworks.profilers", "frameworks.saved_state", "tensors.grad_mode"),
     *("training.loaders", "training.datasets", "modules.module_building", "training.schedulers"),
     "training.seeds",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchlint.knowledge import guesses
 from torchlint.knowledge.operations import operation
-from torchlint.knowledge.tensor_api import ONLY_ON_TENSORS
+from torchlint.knowledge.tensor_api import FACTORIES, ONLY_ON_TENSORS
 from torchlint.knowledge.wrappers import PREPARED
 from torchlint.model.core.values import (
     Call,
@@ -146,7 +146,7 @@ def _from_annotation(
     if "[" in annotation.removeprefix("Optional[") or len(kinds) != 1:
         return
     kind = kinds.pop()
-    if kind.endswith("Tensor"):
+    if kind == "Tensor" or (kind.endswith("Tensor") and kind in FACTORIES):
         autograd.as_tensor(s, parameter)
     elif kind == "Module":
         module_tree.as_module(s, parameter)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from torchlint.interp import escapes
+from torchlint.knowledge import guesses
 from torchlint.knowledge.harmless import HARMLESS_METHODS, OTHER_FRAMEWORKS, is_harmless, runs_functions
 from torchlint.model.core.events import Escaped
 from torchlint.model.core.values import Bound, Call, External, Function, Object, Value, contents
@@ -37,6 +38,8 @@ def shape_result(s: TorchState, call: Call, receiver: Value | None, result: Obje
         return False
     if call.name.rpartition(".")[2] in HARMLESS_METHODS and not isinstance(receiver, Function):
         return False
+    if _keeps_an_average(call, receiver):
+        return False
     if not harmless and optimizers.maybe_built(s, call, result):
         return False
 
@@ -59,3 +62,15 @@ def shape_result(s: TorchState, call: Call, receiver: Value | None, result: Obje
         if not harmless:
             module_calls.note_possible_call(call, receiver)
     return not harmless
+
+
+def _keeps_an_average(call: Call, receiver: Value | None) -> bool:
+    """`ModelEma(model)` and `ema.update(model)` only read the weights."""
+    given = [item for value in call.values() for _, item in contents(value) if item.role is not None]
+    if not given or not all(isinstance(item.role, (Module, Tensor)) for item in given):
+        return False
+    if receiver is None:
+        return guesses.AVERAGER_CLASS.fits(call.name)
+    made = getattr(getattr(receiver, "call", None), "name", "")
+    is_average = guesses.AVERAGER_CLASS.fits(made) or guesses.EMA.fits(*receiver.clues)
+    return is_average and call.name in ("update", "step", "update_parameters", "store", "restore", "copy_to")

@@ -15,7 +15,8 @@ def is_unsettled(value: Value) -> bool:
         return False
     role = value.role
     if role is None:
-        return not value.builtin and not is_library(value)
+        is_config = value.given is not None and value.call is not None
+        return not value.builtin and not is_library(value) and not is_config
     return isinstance(role, Checkpoint) or (isinstance(role, Tensor) and not role.certain)
 
 

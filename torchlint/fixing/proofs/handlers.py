@@ -64,7 +64,10 @@ def may_be_caught(trace: Trace, node: ast.AST) -> bool:
 def may_suspend(site: Site) -> bool:
     """Whether it stands in a generator or a coroutine."""
     body = site.body
-    return isinstance(body, FUNCTIONS) and any(isinstance(node, _SUSPENDING) for node in ast.walk(body))
+    suspending = (node for kind in _SUSPENDING for node in site.source.index.unordered(kind))
+    return isinstance(body, FUNCTIONS) and any(
+        body in (node, *site.source.ancestors(node)) for node in suspending
+    )
 
 
 def may_go_on(site: Site) -> bool:

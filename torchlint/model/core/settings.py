@@ -28,6 +28,11 @@ STRING_METHODS = frozenset(
 PATH_METHODS = frozenset(
     {"joinpath", "resolve", "absolute", "expanduser", "as_posix", "open", "read_text", "read"}
 )
+_PATH_PARTS: dict[Hashable, Callable[[str], str]] = {
+    "parent": os.path.dirname,
+    "name": os.path.basename,
+    "stem": lambda path: os.path.splitext(os.path.basename(path))[0],
+}
 
 
 class Default(NamedTuple):
@@ -42,7 +47,7 @@ def has_settings(value: Value) -> bool:
     while isinstance(value, Object):
         if value.given is not None:
             return True
-        holder = value.owner or (value.operands[0] if value.operands else None)
+        holder = value.owner or next((each for each in value.operands if type(each) is Object), None)
         if holder is None:
             return False
         value = holder
@@ -88,6 +93,13 @@ def settled(value: Value | None, default: Any = None) -> Any:
     return found[0][1] if len(found) == 1 and found[0][1] != ANY else default
 
 
+def usual(value: Value | None, default: Any = None) -> Any:
+    """What it is unless the user says otherwise, if that is the same in every config."""
+    found = readings(value) if value is not None and (isinstance(value, Const) or has_settings(value)) else ()
+    known = [data for _, data in found if data != ANY]
+    return known[0] if len(known) == 1 else default
+
+
 def _distinct(found: Options[Any]) -> Options[Any]:
     kept: list[Any] = []
     for guard, data in found:
@@ -109,10 +121,10 @@ def _parts(whole: Any, key: Hashable) -> list[Any]:
         part = whole.get(name, ...)
     elif isinstance(whole, (list, tuple)) and isinstance(name, int) and -len(whole) <= name < len(whole):
         part = whole[name]
+    elif key in _PATH_PARTS and isinstance(whole, str) and ANY not in whole:
+        part = _PATH_PARTS[key](whole)
     else:
-        part = (
-            os.path.dirname(whole) if key == "parent" and isinstance(whole, str) and ANY not in whole else ...
-        )
+        part = ...
     if isinstance(part, Default):
         return [*([] if part.value in (None, ...) else [part.value]), *(part.choices or [ANY])]
     return [ANY if part is ... else part]

@@ -14,7 +14,7 @@ JOINED = "process group"
 
 
 class Sampler(Role):
-    """A `DistributedSampler`."""
+    """A `DistributedSampler`, or one of the project's own that shuffles by epoch as it does."""
 
     is_present = is_truthy = True
 

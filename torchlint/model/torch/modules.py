@@ -64,7 +64,7 @@ class ContainerSet(Event):
 
 @dataclass(eq=False, repr=False)
 class DropoutApplied(Event):
-    """`F.dropout` or its kin, or attention with a `dropout_p`. `training` is None if the call does not say."""
+    """`F.dropout` or its kin, or attention with a `dropout_p`. `training` is None if it does not say."""
 
     call: Call
     rate: Value | None

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from torchlint.knowledge import guesses
 from torchlint.model.core.events import UnseenCall
+from torchlint.model.torch.optimizers import Scheduler
+from torchlint.model.torch.roles import Module
 
 
 def may_touch_gradients(event: UnseenCall) -> bool:
@@ -13,6 +15,9 @@ def may_touch_gradients(event: UnseenCall) -> bool:
         return False  # an environment's; an optimizer among the arguments escapes by itself
     # An inherited method can reach the optimizer through `self`.
     inherited = holder == "self" and getattr(call.site.statement, "value", None) is call.node
+    inherited = inherited and not isinstance(getattr(receiver, "role", None), Module)
+    if isinstance(getattr(receiver, "role", None), Scheduler) and "zero" not in name:
+        return False
     if not inherited and not guesses.MAY_TOUCH_GRADIENTS.fits(name or getattr(call.callee, "hint", "")):
         return False
     clues = receiver.clues if receiver else ()

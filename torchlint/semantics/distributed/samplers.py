@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable
 
-from torchlint.interp import conditions
+from torchlint.interp import attributes, conditions, inspection
 from torchlint.model.core.guards import FALSE
-from torchlint.model.core.values import NONE, YES, Call, Object, Value, roles
+from torchlint.model.core.values import NONE, YES, Call, Class, Function, Object, Value, roles
 from torchlint.model.torch.distributed import (
     EpochSet,
     LoaderHandedOver,
@@ -15,8 +16,9 @@ from torchlint.model.torch.distributed import (
     SamplerBuilt,
 )
 from torchlint.model.torch.loaders import Loader
-from torchlint.semantics.registry import function, getter, method, protocol, setter
+from torchlint.semantics.registry import constructor, function, getter, interceptor, method, protocol, setter
 from torchlint.semantics.state import TorchState
+from torchlint.syntax.mentions import mentions
 
 
 @function("torch.utils.data.DistributedSampler")
@@ -28,6 +30,44 @@ def _sampler(s: TorchState, call: Call) -> Value:
     shuffles = FALSE if hidden else conditions.truth(s.m, given or YES, call.node)
     s.m.emit(SamplerBuilt(sampler, call, shuffles), call.site)
     return sampler.value
+
+
+@constructor
+def _own_sampler(
+    s: TorchState, instance: Object, cls: Class, call: Call, initialise: Callable[[], None]
+) -> bool:
+    """One that is told the epoch, shuffles by it, and does not count it up by itself."""
+    order, tell = cls.lookup("__iter__"), cls.lookup("set_epoch")
+    if not any(base.endswith("Sampler") for base in cls.unseen_bases) or not isinstance(order, Function):
+        return False
+    source = order.scope.unit.source
+    inherits = any(base.endswith("DistributedSampler") for base in cls.unseen_bases)
+    if (
+        source is None
+        or not (tell or inherits)
+        or "epoch" in inspection.attributes_set(order.definition, source)
+    ):
+        return False
+    named = mentions(source, order.definition)
+    if "epoch" not in named.attributes or not named.callees & {
+        "manual_seed",
+        "seed",
+        "RandomState",
+        "default_rng",
+    }:
+        return False
+    initialise()
+    flag = attributes.stored(s.m, instance, "shuffle", call.node) or call.get(None, "shuffle") or YES
+    s.m.emit(
+        SamplerBuilt(Sampler().attach(instance), call, conditions.truth(s.m, flag, call.node)), call.site
+    )
+    return True
+
+
+@interceptor
+def _own_set_epoch(s: TorchState, function: Function, call: Call, run: Callable[[], Value]) -> Value | None:
+    sampler = call.args[0].role if call.args and function.name == "set_epoch" else None
+    return _set_epoch(s, sampler, call) if isinstance(sampler, Sampler) else None
 
 
 @getter(Loader, "sampler", "batch_sampler")

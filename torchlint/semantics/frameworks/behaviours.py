@@ -13,7 +13,18 @@ from torchlint.interp import attributes, calls, conditions, names
 from torchlint.knowledge.operations import OperationSpec
 from torchlint.knowledge.wrappers import COMPILED, HOLDS_AS, PREPARED
 from torchlint.model.core.guards import FALSE, TRUE
-from torchlint.model.core.values import NONE, YES, Call, Const, Object, Value, contents, presumed_role, roles
+from torchlint.model.core.values import (
+    NONE,
+    YES,
+    Call,
+    Choice,
+    Const,
+    Object,
+    Value,
+    contents,
+    presumed_role,
+    roles,
+)
 from torchlint.model.torch.distributed import Collective
 from torchlint.model.torch.modules import ParametersSwapped
 from torchlint.model.torch.optimizers import (
@@ -243,6 +254,7 @@ def _casts(s: TorchState, call: Call, receiver: Object | None, detail: str) -> V
     models, given = call.get(0, "models"), call.get(1, "optimizers") or NONE
     if models is None:
         return None
+    given = attributes.without_none(s.m, given) if isinstance(given, Choice) else given
     for _, value in contents(given):
         if isinstance(value.role, Optimizer):
             s.m.emit(OptimizerStateTouched(value.role), call.site)  # it may get master weights

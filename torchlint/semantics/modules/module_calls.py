@@ -18,19 +18,23 @@ from torchlint.model.core.values import (
     Choice,
     External,
     Function,
+    Mapping,
     Object,
     Sequence,
     Value,
     constant,
     contents,
+    roles_among,
 )
 from torchlint.model.torch.checkpoints import Checkpoint
+from torchlint.model.torch.devices import away_from_cpu
+from torchlint.model.torch.optimizers import Optimizer
 from torchlint.model.torch.roles import Module, ModuleCalled, Tensor
 from torchlint.semantics import unsettled
 from torchlint.semantics.modules import module_state, module_tree, replays
 from torchlint.semantics.registry import annotator, entry_wrapper, method
 from torchlint.semantics.state import TorchState
-from torchlint.semantics.tensors import autograd
+from torchlint.semantics.tensors import autograd, grad_mode, locations
 
 _CHAIN_CHOICES = 3
 
@@ -81,7 +85,7 @@ def _call(s: TorchState, module: Module, call: Call) -> Value:
     if type(function) is not Function:
         return called(s, module, call, walk)
     with_grad = s.grad_enabled is not FALSE and not s.m.run.hypothetical
-    if with_grad and module.training.when(s.m.path, False) is not TRUE:
+    if with_grad and module.training.when(s.m.path, False) is not TRUE and _shows_its_place(s, module):
         s.forwards_with_grad.add(function.definition)
 
     def run() -> Value:
@@ -91,10 +95,13 @@ def _call(s: TorchState, module: Module, call: Call) -> Value:
         calls.skip(s.m, function, bound)
         return _unseen_forward(s, module, call)
 
-    is_block = s.forward is not None and s.forward.module.inner is None
-    return called(
-        s, module, call, partial(replays.run_block, s, module, function, call, run) if is_block else run
-    )
+    unseen = partial(_unseen_forward, s, module, call)
+    return called(s, module, call, partial(replays.run_forward, s, module, function, call, run, unseen))
+
+
+def _shows_its_place(s: TorchState, module: Module) -> bool:
+    """A method that leaves a module on the CPU tells nothing of where its other users put it."""
+    return s.m.run.kind in ("module", "function") or bool(away_from_cpu(locations.of_module(s, module)))
 
 
 @method(Module, "forward")
@@ -104,9 +111,23 @@ def _forward(s: TorchState, module: Module, call: Call) -> Value:
     return _call(s, module, call)
 
 
+@method(Module, "generate")
+def _generate(s: TorchState, module: Module, call: Call) -> Value | None:
+    """That of transformers, which runs the model without gradients and in whatever mode it is."""
+    if not (module.is_from_library or (module.opaque and module.value.cls is not None)) or module.inner:
+        return None
+    leave = grad_mode.switch(s, FALSE, TRUE)
+    result = called(s, module, call, partial(calls.unseen, s.m, call, module.value))
+    leave()
+    return result
+
+
 @method(Module, "*")
 def _call_submodule(s: TorchState, module: Module, call: Call) -> Value | None:
-    """`model.head(x)`, where we cannot see what `head` is."""
+    """`model.head(x)`, where `head` is in a `ModuleDict`, or where we cannot see what it is."""
+    entry = module.layers.entries.get(call.name) if isinstance(module.layers, Mapping) else None
+    if entry is not None and (held := s.m.read(entry)) is not None:
+        return calls.invoke(s.m, held, call)
     member = (module.value.parts or {}).get(call.name)
     return _call_unknown(s, member, call) if member is not None and member.latent is not None else None
 
@@ -226,7 +247,7 @@ def _unseen_forward(s: TorchState, module: Module, call: Call) -> Value:
 @method(Object, "__call__")
 def _call_unknown(s: TorchState, callee: Object, call: Call) -> Value | None:
     """An unknown object that is called on tensors is most likely a module."""
-    if type(callee) is External or not unsettled.is_unsettled(callee):
+    if type(callee) is External or not unsettled.is_unsettled(callee) or roles_among(call, Optimizer):
         return None
     on_tensors = any(isinstance(item.role, Tensor) for value in call.values() for _, item in contents(value))
     if not on_tensors and type(callee.latent) is not Module and not unsettled.named_like_model(*callee.clues):

@@ -142,7 +142,16 @@ def _training(s: TorchState, module: Module, name: str, node: ast.AST) -> Value:
 def _escaped(s: TorchState, module: Module, call: Call | None) -> None:
     m = s.m
     m.emit(Escaped(module, call), call.site if call else module.value.node or m.source.tree)
-    for part in module.subtree():
+    if call is not None and call.name.startswith("torch.utils.checkpoint."):
+        return  # it only calls them
+    # One call may reach a layer by many ways.
+    when, done = s.memo.get("escaping", (None, set()))
+    if call is None or when != (call, m.path):
+        s.memo["escaping"] = _, done = (call, m.path), set()
+    if module in done:
+        return
+    done.update(parts := module.subtree())
+    for part in parts:
         m.write(part.place, UNKNOWN_PLACE, UNKNOWN_PLACE)
         m.write(part.training, None, None)
         if part.frozen is not FALSE:

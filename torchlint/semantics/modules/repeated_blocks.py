@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from torchlint.interp import budgets
 from torchlint.interp.machine import Frame
 from torchlint.knowledge.wrappers import MODULE_MEMBERS
+from torchlint.model.core.events import Event, Run
 from torchlint.model.core.facts import Fact
 from torchlint.model.core.values import Call, Class, Const, External, Function, Value, contents
 from torchlint.model.torch.devices import UNKNOWN_PLACE
@@ -23,6 +24,8 @@ _LOOKING_INSIDE = frozenset({"children", "named_children", "add_module", "regist
 class _Built:
     """What the constructors of one class have cost, and one result for each kind of arguments."""
 
+    run: Run
+    """The one that first built it."""
     cost: int = 0
     examples: dict[Hashable, Module] = field(default_factory=dict)
 
@@ -51,14 +54,19 @@ def _kind(value: Value) -> Hashable:
 
 def construct(s: TorchState, module: Module, cls: Class, call: Call, initialise: Callable[[], None]) -> None:
     m = s.m
-    built: _Built = s.memo.setdefault(("built", cls), _Built())
+    built: _Built = s.memo.setdefault(("built", cls), _Built(m.run))
     kind = kind_of_arguments(call)
     is_block = type(getattr(m.frame.receiver, "role", None)) is Module
     example = built.examples.get(kind) or (
         next(iter(built.examples.values()), None) if m.in_factory else None
     )
     constructor = cls.lookup("__init__")
-    may_wait = (is_block or m.in_factory) and module.layers is None and not _is_given_modules(call)
+    is_again = (
+        cls.scope.unit is not m.unit and built.run is not m.run and built.cost > budgets.UNLIKE_REPLAY_AFTER
+    )
+    may_wait = (
+        (is_block or m.in_factory or is_again) and module.layers is None and not _is_given_modules(call)
+    )
     if example and built.cost > reuse_after(s, module) and may_wait and type(constructor) is Function:
         m.sight.skipped.append(constructor)
         _put_off(s, module, example, initialise)
@@ -67,8 +75,12 @@ def construct(s: TorchState, module: Module, cls: Class, call: Call, initialise:
     initialise()
     built.cost += m.spent - spent
     # What a constructor freezes, switches or moves must not wait.
-    if m.path and not any(type(event) in (GradFlagSet, ModeSet, ModuleMoved) for event in m.events[first:]):
-        built.examples.setdefault(kind, module)
+    if m.path and kind not in built.examples and not any(map(_changes_a_module, m.events[first:])):
+        built.examples[kind] = module
+
+
+def _changes_a_module(event: Event) -> bool:
+    return type(event) in (ModeSet, ModuleMoved) or (type(event) is GradFlagSet and event.module is not None)
 
 
 def _is_given_modules(call: Call) -> bool:

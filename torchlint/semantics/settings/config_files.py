@@ -114,6 +114,8 @@ def _wrapped(s: TorchState, call: Call, receiver: Value | None, result: Object) 
         ]
     if len(parts) == 1:
         result.given = parts[0]
+    elif call.name.endswith("CfgNode"):
+        result.given = ((TRUE, {}),)
 
 
 @constructor

@@ -82,7 +82,7 @@ def _compose(
     given = hydra_configs.overrides_in(words)
     choices = {key: value for key, value in given.items() if "." not in key and offered(key)}
     values = {key: value for key, value in given.items() if key not in choices}
-    primary = _primary(words) or constant(name)
+    primary = _primary(words) or settled(name)
     primaries = [primary] if isinstance(primary, str) else offered("")[: config_files.MOST_VARIANTS]
     found = [hydra_configs.compose(read, each, choices, values) for each in primaries]
     others = [

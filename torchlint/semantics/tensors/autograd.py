@@ -71,15 +71,17 @@ def join_blurred(s: TorchState, value: Value) -> Tensor | None:
     """A value with too many alternatives is still a tensor if they are, and has their graphs behind it."""
     if type(value) is not Object or value.operator != "any" or value.role is not None:
         return None
-    tensors = [option.role or join_blurred(s, option) for option in value.operands]
+    items = [item for option in value.operands for _, item in contents(option, depth=1)]
+    tensors = [item.role or join_blurred(s, item) for item in items]
     known = [tensor for tensor in tensors if type(tensor) is Tensor and tensor.origin is not None]
-    if not known or len(known) < sum(not _is_none(option) for option in value.operands) - 1:
+    others = sum(not _is_none(item) for item in items) - len(known)
+    if not known or others > max(1, len(known) // 2) or not any(option.role for option in value.operands):
         return None
     assert known[0].origin is not None
     call = Call(known[0].origin.site, [], {})
     call.name = "any"
     joined = opaque(s, call, [tensor.value for tensor in known], value)
-    if len(known) == len(tensors):
+    if len(known) == len(tensors) and all(option.role for option in value.operands):
         joined.certain = all(tensor.certain for tensor in known)
         joined.needs_grad = TRUE if all(tensor.needs_grad is TRUE for tensor in known) else FALSE
     return joined

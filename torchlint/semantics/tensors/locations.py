@@ -11,6 +11,7 @@ from torchlint.model.core.values import Object, Value, contents
 from torchlint.model.torch.devices import CPU, UNKNOWN_PLACE, WITH_MODULE, Place, left_on_cpu, on_gpu
 from torchlint.model.torch.roles import Module, ModuleCalled, Tensor
 from torchlint.semantics.state import TorchState
+from torchlint.syntax.mentions import mentions
 
 SOMEWHERE: Options[Place] = ((TRUE, UNKNOWN_PLACE),)
 """On some device, and we do not know which."""
@@ -41,16 +42,40 @@ def of_tensor(s: TorchState, tensor: Tensor) -> Options[Place]:
 
 
 def _of_input(s: TorchState, tensor: Tensor) -> Options[Place]:
-    """A module with weights gets its first input where they are, or nothing would work."""
+    """A module gets its inputs where it is. That is not so for sizes, nor for what prepares data."""
     call = s.forward
     while call is not None and call.outer is not None:
         call = call.outer
     if call is None or call.module.value.cls is None:
         return SOMEWHERE
-    if _first_input(call) is not tensor.value or not _has_weights(call.module):
+    value = tensor.value
+    is_main = _first_input(call) is value and _has_weights(call.module)
+    if not is_main and not (
+        call.module is entry_module(s) and _is_given(value, call) and _is_placed(call.module)
+    ):
         return SOMEWHERE
     places = of_module(s, call.module)
     return [(guard, place if place is not CPU else UNKNOWN_PLACE) for guard, place in places]
+
+
+def _is_given(value: Object, call: ModuleCalled) -> bool:
+    """An argument, or a field of one."""
+    whole = value.owner if isinstance(value.key, str) and value.owner else value
+    is_argument = whole is not call.module.value and whole in call.call.values()
+    return is_argument and not guesses.KEPT_ON_HOST.fits(value.hint)
+
+
+def _is_placed(module: Module) -> bool:
+    """Whether it is a part of a model. One without weights may as well prepare data on the CPU."""
+    cls = module.value.cls
+    source = cls.scope.unit.source if cls else None
+    if cls is None or source is None:
+        return False
+    if not mentions(source, cls.definition).attributes.isdisjoint(("device", "cuda", "register_buffer")):
+        return True
+    return not guesses.TRANSFORM.fits(cls.name) and (
+        guesses.MODEL_PART.fits(cls.name) or _has_weights(module)
+    )
 
 
 def _first_input(call: ModuleCalled) -> Value | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 
 from torchlint.interp import attributes, conditions, operators
+from torchlint.knowledge import guesses
 from torchlint.knowledge.operations import OperationSpec, operation
 from torchlint.model.core.grades import SEEN
 from torchlint.model.core.guards import FALSE, TRUE, AtomKind
@@ -241,7 +242,24 @@ def _set_data(s: TorchState, tensor: Tensor, name: str, value: Value, node: ast.
 def _device(s: TorchState, tensor: Tensor, name: str, node: ast.AST) -> Value | None:
     if tensor.value.latent is not None and not tensor.certain:
         return None
-    return devices.device_value(locations.of_tensor(s, tensor), node)
+    places = locations.of_tensor(s, tensor)
+    if (
+        locations.is_unknown(places)
+        and (entry := locations.entry_module(s)) is not None
+        and not tensor.is_parameter
+    ):
+        # A `forward` that asks where a tensor is expects it to be with the module.
+        places = locations.of_module(s, entry)
+        s.m.change(tensor, "places", places)
+    return devices.device_value(places, node)
+
+
+@getter(Object, "device")
+def _device_of_input(s: TorchState, holder: Object, name: str, node: ast.AST) -> Value | None:
+    is_input = holder.is_parameter and holder.cls is None and locations.entry_module(s) is not None
+    is_input = is_input and not guesses.DEVICE_HOLDER.fits(*holder.clues)
+    tensor = autograd.as_tensor(s, holder, certain=False) if is_input else None
+    return tensor and _device(s, tensor, name, node)
 
 
 @getter(Tensor, "is_cuda")

@@ -92,6 +92,9 @@ def _for_optimizer(s: TorchState, scaler: Scaler, call: Call, action: Callable[[
 
 @method(Scaler, "step")
 def _step(s: TorchState, scaler: Scaler, call: Call) -> Value:
+    s.memo.update(
+        {("stepped", optimizer): True for _, optimizer in roles(call.get(0, "optimizer"), Optimizer)}
+    )
     return _for_optimizer(
         s, scaler, call, lambda optimizer: s.m.emit(Stepped(optimizer, call, scaler), call.site)
     )

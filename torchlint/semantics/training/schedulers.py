@@ -7,6 +7,7 @@ from collections.abc import Callable
 from torchlint.interp import escapes
 from torchlint.knowledge import guesses
 from torchlint.model.core.grades import GUESSED, SEEN
+from torchlint.model.core.guards import TRUE
 from torchlint.model.core.values import NONE, Call, Class, Function, Object, Value, roles, roles_among
 from torchlint.model.torch.optimizers import Optimizer, Scheduler, SchedulerStepped
 from torchlint.semantics import unsettled
@@ -39,7 +40,9 @@ def _construct(
     base = next((base for base in cls.unseen_bases if base.startswith(f"{_PACKAGE}.")), None)
     if base is not None:
         _build(s, call, instance, "" if cls.lookup("step") else base.rpartition(".")[2])
-    return base is not None
+    elif guesses.SCHEDULER_CLASS.fits(*cls.unseen_bases) and roles_among(call, Optimizer):
+        _build(s, call, instance, "")
+    return instance.role is not None
 
 
 @interceptor
@@ -72,8 +75,14 @@ def _from_another_library(s: TorchState, call: Call, receiver: Value | None, res
 
 @method(Object, "step")
 def _recognise(s: TorchState, value: Object, call: Call) -> Value | None:
-    if unsettled.is_unsettled(value) and guesses.SCHEDULER.fits(*value.clues):
+    if not unsettled.is_unsettled(value):
+        return None
+    if guesses.SCHEDULER.fits(*value.clues):
         return _step(s, Scheduler().attach(value), call)
+    # What is built from an optimizer that the script steps by itself does not step it again.
+    given = roles_among(value.call, Optimizer) if value.call is not None and value.cls is None else []
+    if given and all(("stepped", optimizer) in s.memo for optimizer in given):
+        return _step(s, Scheduler([(TRUE, optimizer) for optimizer in given]).attach(value), call)
     return None
 
 
