@@ -67,12 +67,16 @@ def as_tensor(s: TorchState, value: Value, certain: bool = True) -> Tensor | Non
     return tensor
 
 
-def join_blurred(s: TorchState, value: Value) -> Tensor | None:
+def join_blurred(s: TorchState, value: Value, seen: set[int] | None = None) -> Tensor | None:
     """A value with too many alternatives is still a tensor if they are, and has their graphs behind it."""
     if type(value) is not Object or value.operator != "any" or value.role is not None:
         return None
+    seen = set() if seen is None else seen
+    if id(value) in seen:  # a list can hold the very value that stands for it
+        return None
+    seen.add(id(value))
     items = [item for option in value.operands for _, item in contents(option, depth=1)]
-    tensors = [item.role or join_blurred(s, item) for item in items]
+    tensors = [item.role or join_blurred(s, item, seen) for item in items]
     known = [tensor for tensor in tensors if type(tensor) is Tensor and tensor.origin is not None]
     others = sum(not _is_none(item) for item in items) - len(known)
     if not known or others > max(1, len(known) // 2) or not any(option.role for option in value.operands):
