@@ -57,7 +57,7 @@ from torchlint.model.torch.wrappers import AttributeMissed, BareUnwrapped, Repli
 from torchlint.model.views.checkpoint_files import CheckpointFiles, written_at
 from torchlint.model.views.dimensions import least_rank
 from torchlint.model.views.ownership import Weights, weights_held, weights_of
-from torchlint.model.views.unseen_code import may_touch_gradients
+from torchlint.model.views.unseen_code import may_touch_gradients, may_use_optimizer
 from torchlint.syntax import calls
 from torchlint.syntax.mentions import (
     Mentions, assigned_values, clues, has_name, mentions, same_code, telling_name,
@@ -89,5 +89,6 @@ __all__ = [
     "AttributeMissed", "BareUnwrapped", "Replicated", "Wrapped", "is_bare", "CheckpointFiles", "written_at",
     "least_rank", "Weights", "weights_held", "weights_of", "calls", "Mentions", "assigned_values", "clues",
     "has_name", "mentions", "same_code", "telling_name", "Source", "VisitorRule", "may_touch_gradients",
+    "may_use_optimizer",
     "ParametersSwapped", "PREPARED", "usual",
 ]

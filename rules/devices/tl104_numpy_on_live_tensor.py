@@ -8,6 +8,7 @@ from torchlint.api import (
     CheckpointFiles,
     Finding,
     Fix,
+    Module,
     ModuleBuilt,
     Related,
     Sequence,
@@ -23,6 +24,7 @@ from torchlint.api import (
     same_effect,
 )
 
+from ..shared import layer_kinds
 from ..shared.attempts import is_attempt
 from ..shared.device_checks import is_callers_choice, tested_class, tested_device
 
@@ -109,18 +111,29 @@ def _has_graph(tensor: Tensor) -> bool:
     while pending:
         current = pending.pop()
         operation = current.origin
+        written = [each.tensor for write in current.base.writes for each in write.operands if each.needs_grad]
         if operation is None or not operation.differentiable:
-            return True
+            if not written or operation is None:
+                return True
+            pending += [item for item in written if item not in seen]
+            seen.update(written)
+            continue
         if operation.name == "part" and current.value.key not in _DIFFERENTIABLE_PARTS:
             continue
-        if operation.opaque and operation.module is not None and not operation.module.confirmed:
+        if operation.opaque and operation.module is not None and not _surely_has_weights(operation.module):
             continue
-        inputs = [operand.tensor for operand in operation.operands if operand.needs_grad]
+        inputs = [operand.tensor for operand in operation.operands if operand.needs_grad] or written
         if not inputs:
-            return True  # its flag was set by hand, or a write gave it a graph
+            return True  # its flag was set by hand
         pending += [item for item in inputs if item not in seen]
         seen.update(inputs)
     return False
+
+
+def _surely_has_weights(module: Module) -> bool:
+    """A class of ours on a library's base, such as a body model, may hold only buffers."""
+    is_derived = module.value.cls is not None and module.opaque
+    return module.confirmed and (not is_derived or layer_kinds.has_weights(module))
 
 
 def _is_on_gpu(trace: Trace, taken: ArrayTaken) -> bool:

@@ -161,6 +161,9 @@ def _source_of(role: Role) -> object:
 def loose_layers(trace: Trace, holding: Holding) -> Iterator[Module]:
     care = trace.shared(Care)
     holder = holding.module
+    is_lent = holder.built is not None and holding.plain.container in holder.built.values()
+    if is_lent and any(item.role and care.is_deliberate(item.role) for _, item in holding.items):
+        return  # the script's own table of models, as in `Loss(models)`, which it looks after itself
     for guard, item in holding.items:
         layer = item.role if isinstance(item.role, Module) else getattr(item, "latent", None)
         if (

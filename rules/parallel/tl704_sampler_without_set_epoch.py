@@ -105,8 +105,9 @@ def _samplers(value: Value, depth: int = 2) -> Iterator[Sampler]:
         if isinstance(option.role, Sampler):
             yield option.role
         elif isinstance(option, Object) and option.call is not None and depth:
+            data = option.call.get(0, "dataset") if isinstance(option.role, Loader) else None
             for argument in option.call.values():
-                yield from _samplers(argument, depth - 1)
+                yield from _samplers(argument, depth - 1) if argument is not data else ()
 
 
 def _epoch_loop(build: SamplerBuilt, event: Event, builds: list[SamplerBuilt]) -> Loop | None:

@@ -303,7 +303,7 @@ class _Search:
                     stored.key in found.attributes
                     and getattr(member, "name", "") != "__init__"
                     and (supposed or _mentions_a_move(source, member))
-                    and any(_assigns(node, stored.key) for node in ast.walk(member))
+                    and any(_replaces(source, node, stored.key) for node in ast.walk(member))
                 ):
                     return True
         return False
@@ -337,6 +337,15 @@ def _moves_by_kind(atom: Atom, chain: set[Tensor], meeting: DevicesMet) -> bool:
     if source is None or not isinstance(branch := source.statement(atom.origin), ast.If):
         return False
     return any(_mentions_a_move(source, line) for line in branch.body)
+
+
+def _replaces(source: Source, node: ast.AST, attribute: object) -> bool:
+    """A running average is computed from its old value, which must be on the device already."""
+    if not _assigns(node, attribute):
+        return False
+    value = getattr(source.parent(node), "value", None)
+    is_update = isinstance(value, ast.BinOp) and attribute in mentions(source, value).attributes
+    return not is_update or _mentions_a_move(source, source.enclosing_function(node) or node)
 
 
 def _assigns(node: ast.AST, attribute: object) -> bool:

@@ -23,6 +23,7 @@ from torchlint.api import (
     guesses,
     mentions,
     rule,
+    without_alias,
 )
 
 from . import step_anchors
@@ -113,6 +114,7 @@ def _piles_up(updates: Updates, backward: Backward, step: Stepped, iteration: It
     events = updates.span(step.run, loop.start, loop.end)
     stepped = {event.optimizer for event in events if isinstance(event, Stepped)}
     cures = [event for event in events if _may_clear(updates, event, step.optimizer, stepped)]
+    cures = [cure for cure in cures if not _serves_inner_loop(updates, cure, step, stepped)]
     vague = [cure for cure in cures if _is_vague(cure)]
     if trace.possible(backward, step, *(~cure.guard for cure in vague)):
         # Unseen code that only some steps meet, such as saving or testing, is not what clears for them all.
@@ -131,6 +133,15 @@ def _piles_up(updates: Updates, backward: Backward, step: Stepped, iteration: It
         return False
     cures = [cure for cure in cures if iteration in cure.iterations or cure.site.node not in bypassed]
     return trace.proves(backward, step) and not any(trace.possible(backward, step, cure) for cure in cures)
+
+
+def _serves_inner_loop(updates: Updates, cure: Event, step: Stepped, stepped: set[Optimizer]) -> bool:
+    """A probe that is trained now and then clears for its own optimizer, in a loop of its own."""
+    if not isinstance(cure, GradientsCleared) or cure.owner is step.optimizer or cure.owner not in stepped:
+        return False
+    own_pass = updates.training_pass(cure)
+    is_inner = own_pass is not None and all(own_pass.loop is not each.loop for each in step.iterations)
+    return is_inner and not updates.trace.always(cure, given=step)
 
 
 def _is_for_first_pass(cure: Event, cures: list[Event], iteration: Iteration) -> bool:
@@ -167,8 +178,10 @@ def _leaves_a_part(updates: Updates, backward: Backward, step: Stepped, cures: l
 def _may_clear(updates: Updates, event: Event, optimizer: Optimizer, stepped: set[Optimizer]) -> bool:
     if isinstance(event, Escaped):
         return event.role is optimizer or event.role not in stepped
-    if isinstance(event, Write) and event.operation is not None and event.operation.name in _RESCALING:
-        return False
+    if isinstance(event, Write):
+        owner = without_alias(event.tensor).value.owner
+        is_others = owner is not None and owner.role and updates.meet(owner.role, optimizer) is False
+        return not is_others and not _rescales(event)
     if not isinstance(event, GradientsCleared):
         return is_unseen(event)
     loop = event.iteration.loop if event.iteration else None
@@ -180,6 +193,14 @@ def _may_clear(updates: Updates, event: Event, optimizer: Optimizer, stepped: se
     shared = updates.meet(event.owner, optimizer)
     # Two optimizers that both step, as in a GAN, train different things unless we see otherwise.
     return shared is True or (shared is None and event.owner not in stepped)
+
+
+def _rescales(write: Write) -> bool:
+    """A literal factor may be zero, or a decay that stands in for clearing."""
+    match write.site.node:
+        case ast.AugAssign(op=ast.Mult(), value=factor) | ast.Call(ast.Attribute(attr="mul_"), [factor]):
+            return isinstance(factor, ast.BinOp) and isinstance(factor.op, ast.Div)
+    return write.operation is not None and write.operation.name in _RESCALING
 
 
 def _fix(trace: Trace, backward: Backward, step: Stepped) -> Fix | None:

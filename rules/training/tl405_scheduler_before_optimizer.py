@@ -94,8 +94,8 @@ def _share_a_loop(trace: Trace, advance: SchedulerStepped, step: Event) -> bool:
 
 def _skips_first_epoch(test: ast.AST | None) -> bool:
     match test:
-        case ast.Compare(ast.Name("epoch"), [ast.Gt() | ast.NotEq()], [ast.Constant()]):
-            return True
+        case ast.Compare(ast.Name(counter), [ast.Gt() | ast.NotEq()], [ast.Constant()]):
+            return counter.endswith(("epoch", "iter", "step"))
     return False
 
 

@@ -17,6 +17,7 @@ from torchlint.api import (
     Stepped,
     Trace,
     Unscaled,
+    Write,
     finding_at,
     guesses,
     mentions,
@@ -135,14 +136,16 @@ def _scaling_behind(updates: Updates, user: Clipped | Stepped) -> LossScaled | N
 def _not_scaled(updates: Updates) -> Iterator[Misuse]:
     trace = updates.trace
     for step in trace.all(Stepped):
-        if not scaling.is_active(step.scaler, step) or any(map(is_unseen, updates.alongside(step))):
+        if not scaling.is_active(step.scaler, step) or any(map(may_use_scaler, updates.alongside(step))):
             continue
         for backward in updates.sources(step):
             # A loss that the caller made may have been scaled there.
             made_here = backward.roots and not any(root.tensor.value.is_parameter for root in backward.roots)
             if not made_here or scaling.scalings(trace, backward) or not updates.concerns(backward, step):
                 continue
-            if any(isinstance(e, (GradientsCleared, ScaleRead)) for e in updates.between(backward, step)):
+            if any(
+                isinstance(e, (GradientsCleared, ScaleRead, Write)) for e in updates.between(backward, step)
+            ):
                 continue
             if shared_pass(step, backward) is step.iteration and scaling.coincide(trace, backward, step):
                 message = (

@@ -18,7 +18,6 @@ from torchlint.api import (
     Optimizer,
     Role,
     Run,
-    Scaler,
     ScaleRead,
     ScalerUpdated,
     Stepped,
@@ -28,6 +27,7 @@ from torchlint.api import (
     Weights,
     Write,
     may_touch_gradients,
+    may_use_optimizer,
     weights_of,
     without_alias,
 )
@@ -62,7 +62,7 @@ class Updates:
         ]
         if events:
             events += [call for call in trace.all(UnseenCall) if may_touch_gradients(call)]
-            events += [e for e in trace.all(Escaped) if e.call and isinstance(e.role, (Optimizer, Scaler))]
+            events += [escape for escape in trace.all(Escaped) if may_use_optimizer(escape)]
             events += [write for write in trace.all(Write) if without_alias(write.tensor).value.key == "grad"]
         if clips := {clip.site.node for clip in trace.all(Clipped)}:
             # Clipping by hand is one event, though it also reads and writes.

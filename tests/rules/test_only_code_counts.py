@@ -24,11 +24,12 @@ SEED = os.environ.get("PROPERTY_SEED", "0")
 GROUPS = [*CASE_FILES, ROOT / "tests/semantics/frameworks/frameworks.md", *sorted(SCRIPT_FOLDER.iterdir())]
 NEUTRAL_NAMES = [f"v{number}" for number in range(100)]
 SMALLER = {
-    "MAIN_STEPS": (0, 8, 16, 40),
-    "ENTRY_STEPS": (0, 6, 20),
-    "MODEL_STEPS": (0, 3, 8),
+    "RUN_STEPS": (0, 8, 16, 40),
+    "STEPS_PER_STATEMENT": (0,),
+    "REPEATED_STEPS": (0, 6),
     "CALL_DEPTH": (1, 2, 3),
-    "FORWARD_STEPS": (0,),
+    "REUSE_AFTER": (0,),
+    "REUSE_AFTER_IN_LIBRARY": (0,),
     "CHOICE_WIDTH": (1, 2),
     "PLAIN_CHOICE_WIDTH": (1,),
     "WRITES_KEPT": (1, 2),

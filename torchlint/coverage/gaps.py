@@ -16,11 +16,11 @@ from torchlint.model.core.sites import Site
 from torchlint.model.core.trace import Trace
 from torchlint.model.core.values import Call, Object
 from torchlint.model.torch.distributed import EpochSet, LoaderHandedOver, SamplerBuilt
-from torchlint.model.torch.optimizers import GradientsCleared, Optimizer, Scaler, Stepped
+from torchlint.model.torch.optimizers import GradientsCleared, Stepped
 from torchlint.model.torch.placement import BatchDrawn
 from torchlint.model.torch.roles import Module, ModuleCalled
 from torchlint.model.torch.wrappers import Wrapped
-from torchlint.model.views.unseen_code import may_touch_gradients
+from torchlint.model.views.unseen_code import may_touch_gradients, may_use_optimizer
 
 
 class Cause(NamedTuple):
@@ -148,7 +148,7 @@ def _of_gradients(trace: Trace, found: Found) -> Iterator[Cause]:
     for event in trace.during(found.span, Escaped):
         if event.call is None or event.run.hypothetical:
             continue
-        if isinstance(event.role, (Optimizer, Scaler)):
+        if may_use_optimizer(event):
             unseen.append(event.call)
         elif isinstance(event.role, Module) and event.role.confirmed and not event.own_method:
             calls = trace.during(found.span, ModuleCalled)

@@ -124,6 +124,8 @@ def part(holder: Object, key: Hashable, node: ast.AST) -> Object:
             found.hint = label
             # The named fields of something that we cannot see are settings, like `args.resume`.
             found.is_option = holder.role is None and holder.cls is None and holder.operator != "element"
+        elif holder.operator in ("split", "rsplit", "partition", "rpartition"):
+            found.is_option = holder.is_option
         found.is_parameter, found.is_lost = holder.is_parameter, holder.is_lost
     return found
 

@@ -317,7 +317,10 @@ def run_body(
 ) -> Value:
     tally, spent, first = repeats.tally(m, function, call), m.spent, len(m.events)
     m.walked.add(function.definition)
+    updates = m.updates
     result = _run_body(m, function, call, on_yield, entry)
+    if m.updates > updates:
+        tally.least = budgets.REPEATED_UPDATES
     tally.add(m.spent - spent, tally.is_plain and m.library.concerns(m.events[first:]), result)
     return result
 

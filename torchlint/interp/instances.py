@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 
 from torchlint.interp import attributes, calls, definitions
 from torchlint.model.core.guards import TRUE, Guard
+from torchlint.model.core.settings import has_settings
 from torchlint.model.core.values import Bound, Call, Class, Const, Function, Object, Value
+from torchlint.syntax.mentions import mentions
 
 if TYPE_CHECKING:
     from torchlint.interp.machine import Machine
@@ -26,10 +28,21 @@ def blank(m: Machine, cls: Class, node: ast.AST) -> Instance:
 def instantiate(m: Machine, cls: Class, call: Call) -> Value:
     if cls.lookup("__new__") is not None:
         return calls.unseen(m, call, None)
+    if len(call.args) == 1 and not call.keywords and has_settings(call.args[0]) and _is_dotted_dict(cls):
+        m.sight.rests_on_settings = True
+        return call.args[0]
     instance = blank(m, cls, call.node)
     instance.call = call
     m.library.construct(instance, cls, call, lambda: initialise(m, instance, cls, call))
     return instance
+
+
+def _is_dotted_dict(cls: Class) -> bool:
+    """The few lines with which projects let `config.lr` stand for `config["lr"]`."""
+    source = cls.scope.unit.source
+    if source is None or "builtins.dict" not in cls.unseen_bases:
+        return False
+    return cls.lookup("__getattr__") is not None or "__dict__" in mentions(source, cls.definition).attributes
 
 
 def initialise(m: Machine, instance: Object, cls: Class, call: Call) -> None:

@@ -113,6 +113,8 @@ class Machine:
         self.visited: set[ast.AST] = set()
         """Functions that were entered, and first statements of blocks that were run."""
         self.walked: set[ast.AST] = set()
+        self.updates = 0
+        """The optimizer steps so far."""
         """Functions of any file that were entered at all. To skip one again loses little."""
         self.too_deep: set[ast.AST] = set()
         """Functions with a caller that we could not follow into them. They are no entry points."""

@@ -23,6 +23,7 @@ from torchlint.model.core.values import (
     constant,
 )
 from torchlint.project import closure
+from torchlint.syntax.mentions import mentions
 
 if TYPE_CHECKING:
     from torchlint.interp.machine import Machine
@@ -155,7 +156,11 @@ def import_by_name(m: Machine, name: Value, package: Value | None, node: ast.AST
             if dot and not parent:
                 location = m.imports.relative(1, m.frame.source)
             children = closure.submodules(m.imports, location) if location else ()
-            found += [f"{parent}.{child}.{rest}".rstrip(".") for child in children]
+            # A package that imports its files by itself says which: `if name.endswith("_model.py")`.
+            strings = mentions(m.frame.source).strings
+            endings = tuple(each[:-3] for each in strings if each.startswith("_") and each.endswith(".py"))
+            chosen = [child for child in children if child.endswith(endings)] or list(children)
+            found += [f"{parent}.{child}.{rest}".rstrip(".") for child in chosen]
         return found
 
     return (

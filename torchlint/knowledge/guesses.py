@@ -149,6 +149,9 @@ VERSION = Guess(
 
 DEVICE = Guess(r"device|cuda|gpu|rank|(^|_)dev($|_)")
 HOST = Guess("cpu|offload")
+LEAVES_THE_DEVICE = Guess("cpu|host|numpy|np|list|item|match|assign|token|process|load|len|size|shape|get")
+PREPARES_DATA = Guess("data|transform|augment|process|feature|audio")
+CALLS_ITS_ARGUMENT = Guess("^(retry_?)?call$|^(run|launch|execute)(_|$)")
 GPU_SWITCH = Guess("^(use_)?(cuda|gpu)$")
 NO_GPU_SWITCH = Guess("cpu|no_")
 DEVICE_TEST = Guess("cuda|gpu|cpu|device")
@@ -184,7 +187,10 @@ MAY_SET_MODE = Guess(
     any_case=False,
 )
 MAY_DIFFERENTIATE = Guess("backward|grad|step|optim|train|learn|attack|jacob|hess|saliency|attribut|scale")
-MAY_TOUCH_GRADIENTS = Guess("grad|backward|backprop|zero|step|optim|scaler|unscale|hook")
+MAY_TOUCH_GRADIENTS = Guess(
+    "grad|backward|backprop|zero|step|optim|scaler|unscale|hook", unless="nonzero|zeros"
+)
+TRAINING_PART = Guess("opt|model|net|solver|policy|actor")
 MAY_COMMUNICATE = Guess("barrier|sync|reduce|gather|scatter|broadcast|wait|worker|serve")
 STEPS_SOMETHING_ELSE = Guess("env|sched|prof|bar|game|sim")
 LOGGING = Guess("log|print|save|record|plot|report")

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from torchlint.knowledge import guesses
-from torchlint.model.core.events import UnseenCall
-from torchlint.model.torch.optimizers import Scheduler
+from torchlint.model.core.events import Escaped, UnseenCall
+from torchlint.model.core.values import Object, Value
+from torchlint.model.torch.optimizers import Optimizer, Scaler, Scheduler
 from torchlint.model.torch.roles import Module
+from torchlint.syntax.calls import last_name
 
 
 def may_touch_gradients(event: UnseenCall) -> bool:
@@ -15,10 +17,27 @@ def may_touch_gradients(event: UnseenCall) -> bool:
         return False  # an environment's; an optimizer among the arguments escapes by itself
     # An inherited method can reach the optimizer through `self`.
     inherited = holder == "self" and getattr(call.site.statement, "value", None) is call.node
-    inherited = inherited and not isinstance(getattr(receiver, "role", None), Module)
+    inherited = inherited and name != "__init__" and _may_hold_optimizer(receiver)
     if isinstance(getattr(receiver, "role", None), Scheduler) and "zero" not in name:
         return False
     if not inherited and not guesses.MAY_TOUCH_GRADIENTS.fits(name or getattr(call.callee, "hint", "")):
         return False
-    clues = receiver.clues if receiver else ()
+    spelled = getattr(getattr(call.node, "func", None), "value", None)
+    clues = [*(receiver.clues if receiver else ()), *([last_name(spelled)] if spelled else ())]
     return not guesses.LOGGING.fits(name) and not guesses.STEPS_SOMETHING_ELSE.fits(*clues)
+
+
+def _may_hold_optimizer(receiver: Value | None) -> bool:
+    """Of an instance that the script built, we know the attributes that it set or read."""
+    if not isinstance(receiver, Object) or isinstance(receiver.role, Module):
+        return False
+    named = [*(receiver.attributes or ()), *(receiver.parts or ())]
+    return receiver.is_parameter or guesses.TRAINING_PART.fits(*map(str, named))
+
+
+def may_use_optimizer(event: Escaped) -> bool:
+    """`opt.get("val")` is no use of an optimizer while only its name says that `opt` is one."""
+    role = event.role
+    if event.call is None or not isinstance(role, (Optimizer, Scaler)):
+        return False
+    return isinstance(role, Scaler) or role.confirmed or not event.own_method

@@ -1,10 +1,12 @@
-"""Functions that run in processes of their own."""
+"""Functions that run in processes of their own, or that a launcher runs."""
 
 from __future__ import annotations
 
 from torchlint.interp import calls, loops
-from torchlint.model.core.values import Bound, Call, Counter, Function, Object, Value
-from torchlint.semantics.registry import function
+from torchlint.knowledge import guesses
+from torchlint.knowledge.harmless import is_harmless
+from torchlint.model.core.values import Bound, Call, Counter, External, Function, Object, Value
+from torchlint.semantics.registry import function, unseen
 from torchlint.semantics.state import TorchState
 
 _PACKAGES = ("torch.multiprocessing", "multiprocessing")
@@ -51,3 +53,19 @@ def _spawn(s: TorchState, call: Call) -> Value | None:
 @function(*(f"{package}.Process" for package in _PACKAGES))
 def _process(s: TorchState, call: Call) -> Value | None:
     return _start(s, call, call.get(1, "target"), [], call.get(3, "args"))
+
+
+@unseen
+def _launch(s: TorchState, call: Call, receiver: Value | None, result: Object) -> bool | None:
+    """As `retry_call(trainer.train)`, where a step is seen. It is a guess, so no safe fix may rest on it."""
+    is_launcher = isinstance(call.callee, External) and not is_harmless(call.name)
+    if is_launcher and guesses.CALLS_ITS_ARGUMENT.fits(call.name.rpartition(".")[2]) and len(call.args) == 1:
+        target = call.args[0]
+        if isinstance(target, (Function, Bound)) and s.m.takes_settings:
+            s.m.sight.rests_on_settings = True
+            started, start, updates = Call(call.site, [], {}), s.m.path, s.m.updates
+            started.open_keywords = True
+            calls.invoke(s.m, target, started)
+            s.m.path = start
+            return False if s.m.updates > updates else None
+    return None

@@ -11,7 +11,7 @@ from torchlint.model.core.values import NO, Call, External, Object, Value, const
 from torchlint.model.torch.modules import ParametersSwapped
 from torchlint.model.torch.roles import Module
 from torchlint.semantics.frameworks.framework_objects import Driver
-from torchlint.semantics.modules import module_state, module_tree
+from torchlint.semantics.modules import module_building, module_state, module_tree
 from torchlint.semantics.registry import observer_of, unseen
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import devices, locations
@@ -59,6 +59,7 @@ def _from_library(s: TorchState, call: Call, receiver: Value | None, result: Obj
     s.m.write(module.training, source.effect == "train", None)
     if not any("norm" in keyword for keyword in call.keywords):
         module.network = source.detail
+    module_building.note_dropout(module, call)
     if module.pretrained and not any("drop" in keyword or keyword == "config" for keyword in call.keywords):
         module.family = _family(class_name, str(constant(call.get(0), "")))
     if _may_place(call):

@@ -1,4 +1,4 @@
-"""Running the programs in `knowledge` that stand for a framework's loop, and the primitives that they use."""
+"""Running the programs in `knowledge` that stand for a library's code, and the primitives that they use."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ _PRIMITIVES: list[str] = []
 
 @cache
 def _source(program: str) -> Source:
-    text = read_text(f"{program}_loop.txt")
+    text = read_text(f"{program}_program.txt")
     source = Source(f"<{program}>", text, ast.parse(text))
     source.is_program = True
     return source

@@ -1,4 +1,4 @@
-"""Models that a project registers with timm, and the stochastic depth that it takes from libraries."""
+"""What projects take from timm: its registry and builder, its optimizer factory, and stochastic depth."""
 
 from __future__ import annotations
 
@@ -6,13 +6,19 @@ import ast
 
 from torchlint.interp import calls, names, picks
 from torchlint.model.core.grades import GUESSED
-from torchlint.model.core.values import Call, Const, Object, Unit, Value, constant
+from torchlint.model.core.values import Call, Class, Const, Object, Unit, Value, constant, roles
+from torchlint.model.torch.roles import Module
+from torchlint.semantics.frameworks import programs
 from torchlint.semantics.modules import module_tree
 from torchlint.semantics.registry import function, observer
 from torchlint.semantics.state import TorchState
+from torchlint.semantics.training import optimizers
 from torchlint.syntax.calls import last_name
 
 _LAYER_HOMES = ("timm.layers", "timm.models.layers", "timm.layers.drop", "timm.models.layers.drop")
+_MODEL_HOMES = ("timm.models", "timm.models.helpers", "timm.models._builder")
+_OPTIMIZER_HOMES = ("timm.optim", "timm.optim.optim_factory")
+_GROUPERS = ("add_weight_decay", "param_groups_weight_decay", "param_groups_layer_decay")
 
 
 def _registered(s: TorchState) -> dict[str, Unit]:
@@ -61,3 +67,37 @@ def _drop_path(s: TorchState, call: Call) -> Value:
     module = module_tree.build(s, call.with_args([rate], {}), "Dropout")
     module.grade = GUESSED
     return module.value
+
+
+@function(*(f"{home}.build_model_with_cfg" for home in _MODEL_HOMES))
+def _build(s: TorchState, call: Call) -> Value | None:
+    cls = call.get(0, "model_cls")
+    if type(cls) is not Class:
+        return None
+    passed = call.with_args([], {key: each for key, each in call.keywords.items() if "pretrained" not in key})
+    passed.open_keywords = True
+    return calls.invoke(s.m, cls, passed)
+
+
+def _trainable(s: TorchState, model: Value | None, call: Call) -> Value | None:
+    return programs.run(s, "timm", "groups", [model], call) if model and roles(model, Module) else None
+
+
+@function(*(f"{home}.{name}" for home in _OPTIMIZER_HOMES for name in _GROUPERS))
+def _groups(s: TorchState, call: Call) -> Value | None:
+    return _trainable(s, call.get(0, "model"), call)
+
+
+@function(*(f"{home}.create_optimizer{ending}" for home in _OPTIMIZER_HOMES for ending in ("", "_v2")))
+def _optimizer(s: TorchState, call: Call) -> Value | None:
+    given = call.get(0 if call.name.endswith("_v2") else 1, "model", "model_or_params")
+    if (groups := _trainable(s, given, call)) is None:
+        return None
+    value = Object(call.node)
+    return optimizers.build(s, call, value, groups, "").attach(value).value
+
+
+@function("timm.optim.Lookahead", "timm.optim.lookahead.Lookahead")
+def _lookahead(s: TorchState, call: Call) -> Value | None:
+    """It passes steps and state on to the optimizer that it wraps."""
+    return call.get(0, "base_optimizer")

@@ -11,6 +11,7 @@ from torchlint.knowledge.harmless import OTHER_FRAMEWORKS
 from torchlint.knowledge.layers import MAPPING_CONTAINERS, SEQUENCE_CONTAINERS
 from torchlint.model.core.grades import GUESSED, SEEN
 from torchlint.model.core.guards import Guard
+from torchlint.model.core.settings import usual
 from torchlint.model.core.values import (
     NONE,
     Call,
@@ -38,6 +39,8 @@ from torchlint.semantics.registry import constructor, function, method, setter, 
 from torchlint.semantics.state import TorchState
 
 _NO_LAYERS = ("Parameter", "Buffer", "UninitializedParameter", "DataParallel")
+_MODEL_ZOOS = ("timm.models.", "torchvision.models.")
+_DROP_RATES = ("drop_rate", "drop_path_rate", "attn_drop_rate", "drop_connect_rate", "stochastic_depth_prob")
 
 
 @function("torch.nn.*")
@@ -57,7 +60,7 @@ def _construct(
     bases = cls.unseen_bases
     layers = [base[9:] for base in bases if base.startswith("torch.nn.") and base[9:10].isupper()]
     foreign = [base for base in bases if not base.startswith(("torch.nn.", "builtins.", "abc.", "typing."))]
-    like_module = guesses.MODULE_CLASS.fits(*foreign)
+    like_module = guesses.MODULE_CLASS.fits(*foreign) or any(base.startswith(_MODEL_ZOOS) for base in foreign)
     has_forward = cls.lookup("forward") is not None and not any("Function" in base for base in foreign)
     if any(base.partition(".")[0] in OTHER_FRAMEWORKS for base in foreign):
         instance.builtin = "array"  # so that neither it nor what it computes takes a role from use
@@ -112,9 +115,16 @@ def _init(s: TorchState, module: Module, call: Call) -> Value | None:
     if module.layers is not None:
         module_containers.fill(s, module, call)
     elif module.opaque or module.layer:
+        note_dropout(module, call)
         for value in call.values():
             module_containers.register_all(s, module, value)
     return NONE
+
+
+def note_dropout(module: Module, call: Call) -> None:
+    """A library's model that is given a rate drops something, whichever model it is."""
+    if any(usual(call.keywords.get(rate)) for rate in _DROP_RATES):
+        module.network = module.network or "dropout"
 
 
 def _misses_base(call: Call) -> bool:

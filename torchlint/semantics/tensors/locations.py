@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from pathlib import PurePath
+
 from torchlint.knowledge import guesses
 from torchlint.knowledge.layers import WITH_WEIGHTS
 from torchlint.knowledge.wrappers import ATTRIBUTES
 from torchlint.model.core.facts import Options
 from torchlint.model.core.guards import TRUE
-from torchlint.model.core.values import Object, Value, contents
+from torchlint.model.core.values import Object, Value, constant, contents
 from torchlint.model.torch.devices import CPU, UNKNOWN_PLACE, WITH_MODULE, Place, left_on_cpu, on_gpu
 from torchlint.model.torch.roles import Module, ModuleCalled, Tensor
 from torchlint.semantics.state import TorchState
 from torchlint.syntax.mentions import mentions
+from torchlint.syntax.source import Source
 
 SOMEWHERE: Options[Place] = ((TRUE, UNKNOWN_PLACE),)
 """On some device, and we do not know which."""
@@ -73,9 +76,14 @@ def _is_placed(module: Module) -> bool:
         return False
     if not mentions(source, cls.definition).attributes.isdisjoint(("device", "cuda", "register_buffer")):
         return True
-    return not guesses.TRANSFORM.fits(cls.name) and (
-        guesses.MODEL_PART.fits(cls.name) or _has_weights(module)
+    return (guesses.LOSS.fits(cls.name) or not guesses.TRANSFORM.fits(cls.name)) and (
+        guesses.MODEL_PART.fits(cls.name) or _has_weights(module) or _is_file_of_layers(source)
     )
+
+
+def _is_file_of_layers(source: Source) -> bool:
+    has_layers = not mentions(source).callees.isdisjoint(WITH_WEIGHTS)
+    return has_layers and not guesses.PREPARES_DATA.fits(PurePath(source.path).stem)
 
 
 def _first_input(call: ModuleCalled) -> Value | None:
@@ -138,6 +146,8 @@ def _is_setting(place: Place) -> bool:
         return source is None
     if guesses.HOST.fits(*source.clues):
         return False
+    if source.operator == "any" and any(str(constant(each)).startswith("cuda") for each in source.operands):
+        return True  # one of "cuda", "mps", "cpu" and more
     if source.key == "device" and source.owner is not None:
         owner = source.owner
         return owner.cls is not None or guesses.DEVICE_HOLDER.fits(*owner.clues)

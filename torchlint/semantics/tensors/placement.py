@@ -58,6 +58,7 @@ def place_result(s: TorchState, operation: Operation) -> None:
             _place_sample(s, operation, placed[0][0].tensor)
         return
     if operation.opaque and operation.name != "part" and not _is_torch(operation, name):
+        operation.result.places = _after_unseen_function(s, operation, placed)
         return
     if not together:
         _note_meetings(s, operation, name, placed)
@@ -65,6 +66,17 @@ def place_result(s: TorchState, operation: Operation) -> None:
         decides = name not in FOLLOWING_THE_FIRST or placed[0][0].slot == "self"
         simple = together and decides and placed[0][0].slot != "index"
         operation.result.places = placed[0][1] if simple else _of_result(s, operation, name, placed)
+
+
+def _after_unseen_function(s: TorchState, operation: Operation, placed: Placed) -> Options[Place]:
+    """Within a model, what is given only tensors that follow the module gives such a tensor too."""
+    call = operation.call
+    if s.forward is None or call is None or type(call.callee) is Function or call.open_keywords:
+        return operation.result.places
+    follows = all(place is WITH_MODULE for _, places in placed for _, place in places)
+    names = (operation.name, getattr(call.callee, "hint", ""), *call.keywords)
+    stays = follows and not guesses.LEAVES_THE_DEVICE.fits(*names) and "device" not in call.keywords
+    return placed[0][1] if placed and stays else operation.result.places
 
 
 def _place_sample(s: TorchState, draw: Operation, distribution: Tensor) -> None:
@@ -156,7 +168,10 @@ def _note_meetings(s: TorchState, operation: Operation, name: str, placed: Place
         for other, other_places in moved:
             if other is operand:
                 continue
-            when = other.guard & away_from_cpu(other_places)
+            when = FALSE
+            for twin, twin_places in moved:  # which of an operand's alternatives it is does not matter
+                if twin is other or (twin.slot == other.slot and list(twin_places) == list(other_places)):
+                    when |= twin.guard & away_from_cpu(twin_places)
             tensor = None if other.slot == "params" else other.tensor
             if _emit(s, operation, (operand, places), tensor, when, other_places, takes_scalars):
                 break
@@ -221,7 +236,9 @@ def _after_unseen_module(
                 _emit(s, operation, item, None, on_gpu(places), places, takes_scalars=False)
         return places
     moved_inputs = [item for item in inputs if away_from_cpu(item[1])]
-    return places if moved_inputs and module.confirmed and away_from_cpu(places) else locations.SOMEWHERE
+    if moved_inputs and module.confirmed and away_from_cpu(places):
+        return places
+    return locations.SOMEWHERE if module.confirmed else _after_unseen_function(s, operation, inputs)
 
 
 def _is_main_input(tensor: Tensor, call: Call) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 
 from torchlint.interp import attributes
+from torchlint.knowledge import guesses
 from torchlint.model.core.values import NONE, Call, Object, Value, contents
 from torchlint.model.torch.optimizers import (
     Clipped,
@@ -19,6 +20,7 @@ from torchlint.semantics.registry import function, getter, method, observer, obs
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import autograd
 from torchlint.semantics.training import optimizers
+from torchlint.syntax.mentions import mentions
 
 _CLIPPERS = ("clip_grad_norm_", "clip_grad_norm", "clip_grad_value_", "clip_grads_with_norm_")
 
@@ -96,8 +98,20 @@ def _set_gradient_of_unknown(
 def _replace_gradient(s: TorchState, holder: Tensor | Object, name: str, value: Value, node: ast.AST) -> None:
     """`p.grad.data = ...`."""
     gradient = holder.value if isinstance(holder, Tensor) else holder
-    if gradient.key == "grad" and gradient.owner and (owner := autograd.as_tensor(s, gradient.owner)):
+    if gradient.key != "grad" or not gradient.owner or _is_from_itself(s, node):
+        return
+    if owner := autograd.as_tensor(s, gradient.owner):
         s.m.emit(GradientsCleared(owner), node)
+
+
+def _is_from_itself(s: TorchState, target: ast.AST) -> bool:
+    """`p.grad.data = all_reduce(p.grad.data)` keeps what has piled up, and `zeros_like(p.grad)` does not."""
+    source = s.m.frame.source
+    statement = source.parent(target)
+    if not isinstance(statement, ast.Assign) or not isinstance(statement.value, ast.Call):
+        return False
+    named = mentions(source, statement.value)
+    return "grad" in named.attributes and guesses.MAY_COMMUNICATE.fits(*named.words)
 
 
 @observer("torch._foreach_zero_")

@@ -54,6 +54,18 @@ def _loader(s: TorchState, call: Call) -> Value:
     return loader.value
 
 
+@unseen
+def _own_loader(s: TorchState, call: Call, receiver: Value | None, result: Object) -> bool | None:
+    """A subclass is a loader from where it calls the constructor of torch's."""
+    cls = receiver.cls if isinstance(receiver, Object) and call.name == "__init__" else None
+    if cls is None or "torch.utils.data.DataLoader" not in cls.unseen_bases:
+        return None
+    assert isinstance(receiver, Object)
+    loader = Loader(call).attach(receiver)
+    loader.places = ((TRUE, UNKNOWN_PLACE if cls.lookup("__iter__") else _place_of_batches(s, call)),)
+    return False
+
+
 def _place_of_batches(s: TorchState, call: Call) -> Place:
     if default_device.current(s) is not CPU:
         return UNKNOWN_PLACE

@@ -247,6 +247,7 @@ def step(s: TorchState, optimizer: Optimizer, call: Call) -> Value:
         calls.call_with(s.m, closure, [], call.node) if closure and not isinstance(closure, Const) else NONE
     )
     s.memo["stepped", optimizer] = True
+    s.m.updates += 1
     s.m.emit(Stepped(optimizer, call), call.site).guard &= optimizer.acts
     return result
 

@@ -95,6 +95,7 @@ def _step(s: TorchState, scaler: Scaler, call: Call) -> Value:
     s.memo.update(
         {("stepped", optimizer): True for _, optimizer in roles(call.get(0, "optimizer"), Optimizer)}
     )
+    s.m.updates += 1
     return _for_optimizer(
         s, scaler, call, lambda optimizer: s.m.emit(Stepped(optimizer, call, scaler), call.site)
     )
