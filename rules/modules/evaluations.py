@@ -47,6 +47,16 @@ def _sets_modes(trace: Trace) -> bool:
     )
 
 
+def follows_training(trace: Trace, call: ModuleCalled) -> bool:
+    """Whether the model was trained, and nothing has set its mode since."""
+    uses = trace.shared(module_use.Uses)
+    trained = [each for each in uses.differentiated if each.module is call.module and each.precedes(call)]
+    if not trained:
+        return False
+    last = max(trained, key=lambda each: each.index)
+    return not any(change.module.overlaps(call.module) for change in trace.between(last, call, ModeSet))
+
+
 def only_looked_at(trace: Trace, call: ModuleCalled) -> Guard:
     """Where its result is only looked at."""
     if not call.guard.implies(call.grad_enabled):

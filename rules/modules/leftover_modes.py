@@ -1,6 +1,7 @@
 """Which `eval()` a training call still runs under, and whether that was meant."""
 
 import ast
+from itertools import islice
 
 from torchlint.api import (
     Backward,
@@ -24,6 +25,8 @@ from torchlint.api import (
 
 from ..shared import layer_kinds, module_use
 
+_STEPS_TRIED = 4
+
 
 def mode_matters(trace: Trace, call: ModuleCalled) -> bool:
     events = trace.shared(module_use.Uses).within(call)
@@ -43,12 +46,12 @@ def updates(trace: Trace, call: ModuleCalled, backward: Backward) -> bool:
     if not backward.accumulates:
         return False
     module = call.module
-    for step in trace.after(backward, Stepped)[:4]:
-        if not trace.possible(call, backward, step):
-            continue
+    wrapped = [link.child for link in module.children] if module.inner is not None else []
+    following = (step for step in trace.after(backward, Stepped) if trace.possible(call, backward, step))
+    for step in islice(following, _STEPS_TRIED):
         optimizer = step.optimizer
         owners = [held.module for held in optimizer.held if held.module is not None]
-        if not any(owner.holds(module) or owner is module.unwrapped() for owner in owners):
+        if not any(owner.holds(module) or owner in (module.unwrapped(), *wrapped) for owner in owners):
             in_part = not optimizer.complete or any(module.holds(owner) for owner in owners)
             if not in_part or not _was_training(trace, call):
                 continue
@@ -80,7 +83,9 @@ def _was_training(trace: Trace, call: ModuleCalled) -> bool:
 
 def _is_only_one_switched(trace: Trace, call: ModuleCalled) -> bool:
     """Whether the script has set the mode of no other model before this call."""
-    return all(change.module.overlaps(call.module) for change in trace.before(call, ModeSet))
+    changes = trace.before(call, ModeSet)
+    own = {change.site.node for change in changes if change.module.overlaps(call.module)}
+    return all(change.site.node in own for change in changes)  # one statement switches all candidates
 
 
 def left_by(trace: Trace, call: ModuleCalled, backward: Backward) -> ModeSet | None:

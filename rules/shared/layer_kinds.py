@@ -27,7 +27,8 @@ def is_named_like_layer(value: Value) -> bool:
     if made is None:
         return False
     name = made.name if made.name != "__call__" else getattr(made.callee, "hint", "")
-    return guesses.LAYER_CLASS.fits(name)
+    is_given = getattr(made.callee, "is_parameter", False)  # as `norm_layer` is
+    return guesses.LAYER_CLASS.fits(name) or (is_given and guesses.MAKES_LAYER.fits(name))
 
 
 def parts_of(module: Module) -> list[Module]:

@@ -104,7 +104,12 @@ def _unchecked(updates: Updates) -> Iterator[Misuse]:
                     atom for atom in step.guard.atoms - event.guard.atoms if atom.kind is not AtomKind.FREE
                 )
                 named = mentions(step.site.source, step.site.function).words
-                is_checked = any(tests) or guesses.FINITENESS.fits(*named) or _steps_around(updates, event)
+                is_checked = any(tests) or guesses.FINITENESS.fits(*named)
+                others = _steps_around(updates, event)
+                is_checked = is_checked or any(
+                    updates.trace.possible(event, other) and other.iteration is step.iteration
+                    for other in others
+                )
                 if not is_checked and scaling.is_active(event.scaler, step):
                     message = "this step is taken even when the gradients overflowed; step through the scaler"
                     yield Misuse(step, message, [Related(event.site, "they are unscaled here")])

@@ -12,6 +12,7 @@ from torchlint.knowledge import guesses
 from torchlint.knowledge.tables import read_rows
 from torchlint.knowledge.wrappers import DISTRIBUTED
 from torchlint.model.core.events import Escaped, Event, UnseenCall
+from torchlint.model.core.evidence import proves
 from torchlint.model.core.sites import Site
 from torchlint.model.core.trace import Trace
 from torchlint.model.core.values import Call, Object
@@ -143,6 +144,8 @@ def _of_gradients(trace: Trace, found: Found) -> Iterator[Cause]:
         optimizer = step.optimizer
         if optimizer.built is None and not optimizer.held:
             yield _of_origin("optimizer", optimizer.value, optimizer.name, step)
+    for step in steps[:1] if all(map(_is_tangled, steps)) else ():
+        yield Cause(step.site, "conditions", step.site.code)
     made = (event for event in trace.during(found.span, UnseenCall) if not event.run.hypothetical)
     unseen = [event.call for event in made if may_touch_gradients(event)]
     for event in trace.during(found.span, Escaped):
@@ -159,6 +162,10 @@ def _of_gradients(trace: Trace, found: Found) -> Iterator[Cause]:
         # Saving the optimizer or logging a norm decides nothing once the step is seen whole.
         if not is_plain or guesses.MAY_CLEAR_GRADIENTS.fits(call.name.rpartition(".")[2]):
             yield _of_call("gradients", call)
+
+
+def _is_tangled(event: Event) -> bool:
+    return not proves([event.guard], ())
 
 
 def _of_sampler(trace: Trace, found: Found) -> Iterator[Cause]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from functools import reduce
+from operator import or_
 from typing import TYPE_CHECKING
 
 from torchlint.interp import (
@@ -195,6 +197,12 @@ def invoke(m: Machine, callee: Value, call: Call) -> Value:
 
 def _invoke_each(m: Machine, callee: Choice, call: Call) -> Value:
     present = attributes.without_none(m, callee)
+    if type(present) is Choice and len(present.options) > 2:
+        # A module that is searched by name also holds helpers, which this call would only make raise.
+        fitting = [(guard, each) for guard, each in m.options(present) if not parameters.refuses(each, call)]
+        if fitting and len(fitting) < len(m.options(present)):
+            m.path &= reduce(or_, (guard for guard, _ in fitting))
+            present = m.merge(fitting)
     return m.fork(present, lambda option: invoke(m, option, call.with_args(call.args)))
 
 

@@ -151,7 +151,9 @@ def for_each(
     if type(iterable) is Choice:
         known_somewhere = any(isinstance(option, (Sequence, Mapping)) for _, option in iterable.options)
         known_somewhere |= all(_is_own_iterable(option) for _, option in iterable.options)
-        if known_somewhere and not m.exhausted and len(m.options(iterable)) <= 2:
+        options = m.options(iterable)
+        is_few = len(options) <= 2 or any(m.library.is_candidate(option) for _, option in options)
+        if known_somewhere and not m.exhausted and is_few:
             m.each(iterable, lambda option: for_each(m, option, node, body, twice))
             return None
     elif type(iterable) is Adapter and iterable.operator == "iter":

@@ -71,3 +71,16 @@ def bind(m: Machine, function: Function, call: Call, scope: Scope) -> None:
     else:
         for value in keywords.values():
             escapes.escape(m, value, call)
+
+
+def refuses(callee: Value, call: Call) -> bool:
+    """Whether a plain function surely raises `TypeError` for these arguments."""
+    if type(callee) is not Function or getattr(callee.definition, "decorator_list", None):
+        return False
+    spec = callee.definition.args
+    positional = [each.arg for each in (*spec.posonlyargs, *spec.args)]
+    known = {*positional, *(each.arg for each in spec.kwonlyargs)}
+    if spec.kwarg is None and any(key not in known for key in call.keywords if key.isidentifier()):
+        return True
+    required = positional[len(call.args) : len(positional) - len(spec.defaults)]
+    return not (call.open_args or call.open_keywords) and any(name not in call.keywords for name in required)

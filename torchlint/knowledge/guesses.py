@@ -198,6 +198,13 @@ SETS_LEARNING_RATE = Guess(r"(adjust|set|get|update|decay|poly)_?(lr|learning_?r
 LEAVES_STATE_IN_PLACE = Guess("sched|warmup|lr|learning_rate|save|log")
 EXPECTS_AN_ERROR = Guess("raises|warns|suppress")
 ASSERTION = Guess("assert")
+LEAVES_MODE = Guess(
+    "param|size|config|distribute_bn|save|log|print|apply|watch|clip|grad|checkpoint$|ema|optimi|sched|decay",
+    unless="train|eval|test|valid|infer|fit|freez|flop|load|pretrained",
+)
+MODEL_OUTPUT = Guess("out|pred")
+MAKES_LAYER = Guess("norm|conv|layer|block")
+MOMENT = Guess("^[mvn]$|avg|moment|buf")
 SEEDING = Guess("seed")
 MAY_CLEAR_GRADIENTS = Guess("zero|clear|reset|grad|step|hook")
 TRAINS = Guess(r"(^|[._])(train|fit)\w*$", unless="save", any_case=False)

@@ -14,6 +14,7 @@ from torchlint.model.core.events import Event, Stored, UnseenCall
 from torchlint.model.core.guards import TRUE
 from torchlint.model.core.values import Call, Class, External, Function, Object, Sequence, Value
 from torchlint.model.torch.loaders import Loader
+from torchlint.model.torch.modules import Parameters
 from torchlint.model.torch.optimizers import Optimizer, Scheduler
 from torchlint.model.torch.roles import Module, ModuleCalled, Operation, Tensor
 from torchlint.model.torch.tensors import Write
@@ -183,7 +184,7 @@ class Dispatcher(TorchState):
         return any(type(event) not in (Stored, UnseenCall) for event in events)
 
     def is_candidate(self, value: Value) -> bool:
-        return self.is_layer(value) or isinstance(value.role, (Optimizer, Scheduler, Loader))
+        return self.is_layer(value) or isinstance(value.role, (Optimizer, Scheduler, Loader, Parameters))
 
     def is_layer(self, value: Value) -> bool:
         return type(value.role) is Module and value.role.confirmed

@@ -13,7 +13,7 @@ from enum import IntEnum
 from torchlint.syntax.mentions import clues
 from torchlint.syntax.source import Source
 
-WORK_LIMIT = 200
+WORK_LIMIT = 1000
 """New diagram nodes that one `&` may compute."""
 
 

@@ -20,6 +20,8 @@ from torchlint.semantics.registry import constructor, function, getter, intercep
 from torchlint.semantics.state import TorchState
 from torchlint.syntax.mentions import mentions
 
+_SEEDING = ("manual_seed", "seed", "RandomState", "default_rng")
+
 
 @function("torch.utils.data.DistributedSampler")
 def _sampler(s: TorchState, call: Call) -> Value:
@@ -37,24 +39,7 @@ def _own_sampler(
     s: TorchState, instance: Object, cls: Class, call: Call, initialise: Callable[[], None]
 ) -> bool:
     """One that is told the epoch, shuffles by it, and does not count it up by itself."""
-    order, tell = cls.lookup("__iter__"), cls.lookup("set_epoch")
-    if not any(base.endswith("Sampler") for base in cls.unseen_bases) or not isinstance(order, Function):
-        return False
-    source = order.scope.unit.source
-    inherits = any(base.endswith("DistributedSampler") for base in cls.unseen_bases)
-    if (
-        source is None
-        or not (tell or inherits)
-        or "epoch" in inspection.attributes_set(order.definition, source)
-    ):
-        return False
-    named = mentions(source, order.definition)
-    if "epoch" not in named.attributes or not named.callees & {
-        "manual_seed",
-        "seed",
-        "RandomState",
-        "default_rng",
-    }:
+    if not any(base.endswith("Sampler") for base in cls.unseen_bases) or not _shuffles_by_epoch(cls):
         return False
     initialise()
     flag = attributes.stored(s.m, instance, "shuffle", call.node) or call.get(None, "shuffle") or YES
@@ -62,6 +47,23 @@ def _own_sampler(
         SamplerBuilt(Sampler().attach(instance), call, conditions.truth(s.m, flag, call.node)), call.site
     )
     return True
+
+
+def _shuffles_by_epoch(cls: Class) -> bool:
+    order = cls.lookup("__iter__")
+    inherits = any(base.endswith("DistributedSampler") for base in cls.unseen_bases)
+    source = order.scope.unit.source if isinstance(order, Function) else None
+    if not isinstance(order, Function) or source is None:
+        return inherits and order is None
+    if "epoch" in inspection.attributes_set(order.definition, source):
+        return False
+    named = mentions(source, order.definition)
+    if "set_epoch" in named.methods:
+        return False
+    is_seeded = "epoch" in named.attributes and not named.callees.isdisjoint(_SEEDING)
+    return (inherits and "__iter__" in named.methods) or (
+        is_seeded and (inherits or bool(cls.lookup("set_epoch")))
+    )
 
 
 @interceptor

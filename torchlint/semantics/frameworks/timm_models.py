@@ -101,3 +101,10 @@ def _optimizer(s: TorchState, call: Call) -> Value | None:
 def _lookahead(s: TorchState, call: Call) -> Value | None:
     """It passes steps and state on to the optimizer that it wraps."""
     return call.get(0, "base_optimizer")
+
+
+@function(
+    *(f"{home}.{kind}Scaler" for home in ("timm.utils", "timm.utils.cuda") for kind in ("Native", "Apex"))
+)
+def _scaler(s: TorchState, call: Call) -> Value:
+    return programs.run(s, "timm", "Scaler", [], call)

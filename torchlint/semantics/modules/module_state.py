@@ -151,13 +151,22 @@ def _escaped(s: TorchState, module: Module, call: Call | None) -> None:
     if module in done:
         return
     done.update(parts := module.subtree())
+    keeps_mode = call is not None and _leaves_mode(s, call)
     for part in parts:
         m.write(part.place, UNKNOWN_PLACE, UNKNOWN_PLACE)
-        m.write(part.training, None, None)
+        if not keeps_mode:
+            m.write(part.training, None, None)
         if part.frozen is not FALSE:
             m.change(part, "frozen", part.frozen & ~m.path)
             for tensor in part.tensors.values():
                 m.change(tensor, "lacks_grad", tensor.lacks_grad & ~m.path)
+
+
+def _leaves_mode(s: TorchState, call: Call) -> bool:
+    """What counts, saves or clips has no cause to switch it. No safe fix rests on this guess."""
+    leaves = s.m.takes_settings and guesses.LEAVES_MODE.fits(call.name.rpartition(".")[2])
+    s.m.sight.rests_on_settings |= leaves
+    return leaves
 
 
 @protocol(Tensor, "escaped")

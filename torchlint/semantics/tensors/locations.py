@@ -63,7 +63,9 @@ def _of_input(s: TorchState, tensor: Tensor) -> Options[Place]:
 
 def _is_given(value: Object, call: ModuleCalled) -> bool:
     """An argument, or a field of one."""
-    whole = value.owner if isinstance(value.key, str) and value.owner else value
+    owner = value.owner
+    is_field = owner is not None and (isinstance(value.key, str) or guesses.MODEL_OUTPUT.fits(owner.hint))
+    whole = owner if owner and is_field else value
     is_argument = whole is not call.module.value and whole in call.call.values()
     return is_argument and not guesses.KEPT_ON_HOST.fits(value.hint)
 

@@ -224,7 +224,9 @@ def _after_unseen_module(
 ) -> Options[Place]:
     call = operation.call
     if call is None or s.forward is None or s.forward.call is not call or type(call.callee) is Function:
-        return locations.SOMEWHERE  # some other method, which may give anything
+        # Some other method, which may give anything, or a layer that an unseen base class has made.
+        is_inherited = module.opaque and module.value.cls is not None
+        return _after_unseen_function(s, operation, placed) if is_inherited else locations.SOMEWHERE
     inputs = [item for item in placed if item[0].tensor.stands_for is None]
     if guesses.LOSS_FUNCTION.fits(*module.clues) and module.value.cls is None and len(call.args) == 2:
         direct = [item for item in inputs if item[0].tensor.value in call.args]

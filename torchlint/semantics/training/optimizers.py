@@ -214,7 +214,8 @@ def _clears(node: ast.AST) -> bool:
     match node:
         case ast.Attribute(ast.Attribute(holder, "data") | holder, "zero_"):
             # A local variable that is zeroed may hold the gradient.
-            return isinstance(holder, ast.Name) or last_name(holder) == "grad"
+            name = last_name(holder)
+            return name == "grad" or (isinstance(holder, ast.Name) and not guesses.MOMENT.fits(name))
         case ast.Assign([ast.Attribute(attr="grad")], ast.Constant(None)):
             return True
     return isinstance(node, ast.Attribute) and "zero_grad" in node.attr
