@@ -10,6 +10,8 @@ from recall_project import Plant, Project, name_of, receiver
 from recall_syntax import Scope, blocks, calls, says, text
 
 _MODE_MATTERS = ("Dropout", "BatchNorm", "torchvision.models", "timm")
+_MEASURES = "(?i)throughput|benchmark|profil|speed|flops|__init__"
+"""Code that times a model or probes a shape reads no result."""
 _WRAPS = r"DataParallel\(|\bDDP\("
 
 
@@ -19,6 +21,7 @@ def plants(project: Project) -> Iterator[Plant]:
         yield from _move_after_resume(project, scope)
         if project.says("DistributedSampler"):
             told = [call for call in _named(calls(scope), "set_epoch") if says(call, "(?i)sampler")]
+            told = [call for call in told if not all(isinstance(each, ast.Constant) for each in call.args)]
             yield from _deleting(project, "TL704", "no set_epoch", told)
     yield from _no_zero_grad(project)
     if project.says(*_MODE_MATTERS):
@@ -86,6 +89,8 @@ def _no_train(project: Project) -> Iterator[Plant]:
 def _no_eval(project: Project) -> Iterator[Plant]:
     """Code that runs a model, and does not train it, loses its `eval()`. No caller makes up for it."""
     for scope in project.scopes():
+        if re.search(_MEASURES, f"{getattr(scope, 'name', '')} {project.file_of[scope].stem}"):
+            continue
         own = list(calls(scope))
         switches = [call for call in _named(own, "eval") if not call.args]
         for model in dict.fromkeys(map(receiver, switches)):

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _HANDLERS: dict[type, Callable[[Machine, Any], object]] = {}
 
-_SCRIPT_DEPTH = 2
+_SCRIPT_DEPTH = 3
 """The calls down to a function that `main` calls."""
 
 
