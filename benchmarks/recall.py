@@ -2,7 +2,7 @@
 
 Whether an edit makes a bug is decided from syntax and names, without torchlint's analysis. It counts as
 found if the rule reports the edited statement, or, for a slip that may show anywhere in the project, if
-the edited file or one that reads it has one more finding of the rule. `recall_labels.tsv` lists the edits
+the edited file or one that reads it has more to say under the rule. `recall_labels.tsv` lists the edits
 that turned out to make no bug; they are left out, and counted.
 """
 
@@ -131,7 +131,8 @@ def _check(root: Path, paths: list[str], rules: tuple[str, ...]) -> dict[str, Ou
 
 def _verdict(mutant: Mutant, path: Path, root: Path, before: dict[str, Outcome]) -> str:
     def total(outcome: Outcome) -> int:
-        return sum(found.code == mutant.rule for found in outcome.diagnostics)
+        """A second cause of a finding that was there before shows as one more related place."""
+        return sum(1 + len(found.related) for found in outcome.diagnostics if found.code == mutant.rule)
 
     if mutant.expected_lines and is_found(mutant, path, root):
         return "found"

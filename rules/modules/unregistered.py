@@ -120,13 +120,15 @@ class Care:
     """What the program does about single layers and parameters, anywhere in the file."""
 
     def __init__(self, trace: Trace) -> None:
-        managed: list[Role | None] = [event.module for event in trace.all(ModeSet)]
+        managed: list[Role | None] = [
+            event.module for event in trace.all(ModeSet) if not _is_optional(event.site)
+        ]
         managed += [event.owner.role for event in trace.all(StateLoaded)]
         given = [event.held for event in trace.all(OptimizerBuilt, hypothetical=True)]
         given += [event.held for event in trace.all(GroupAdded, hypothetical=True)]
         managed += [role for group in given for held in group for role in (held.tensor, held.module)]
         for flag in trace.all(GradFlagSet):
-            if flag.freezes:
+            if flag.freezes and not _is_optional(flag.site):
                 managed += [flag.module, flag.tensor, flag.tensor.module if flag.tensor else None]
         self.managed = {_source_of(role) for role in managed if role is not None}
         self.escapes: dict[Role, list[Escaped]] = defaultdict(list)
@@ -151,6 +153,13 @@ class Care:
     def is_deliberate(self, role: Role) -> bool:
         """It is frozen, loaded, switched or optimized on its own, or kept somewhere unknown."""
         return _source_of(role) in self.managed or role.value in self.given_away
+
+
+def _is_optional(site: Site) -> bool:
+    """A model that can freeze its first stages still needs them registered where it does not."""
+    around = list(site.source.ancestors(site.node))
+    is_method = any(isinstance(outer, ast.ClassDef) for outer in around)
+    return is_method and any(isinstance(outer, ast.If) for outer in around)
 
 
 def _source_of(role: Role) -> object:

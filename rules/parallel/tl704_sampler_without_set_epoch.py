@@ -48,10 +48,11 @@ def check(trace: Trace) -> Iterator[Finding]:
     for build in builds:
         own = [event for event in told if event.sampler is build.sampler]
         own_everywhere = [event for event in own if not _only_in_rank_zero(trace, event, build)]
-        if not all(_is_fixed(event, build) for event in own_everywhere):
-            continue
+        varying = [event for event in own_everywhere if not _is_fixed(event, build)]
         for event in passes:
             if event.iteration is None or build.sampler not in _samplers(event.role.value):
+                continue
+            if not all(_is_before_the_loops(each, event) for each in varying):
                 continue
             epochs = _epoch_loop(build, event, builds)
             if epochs is None or _only_evaluates(trace, build, event):
@@ -97,6 +98,16 @@ def _is_fixed(event: EpochSet, build: SamplerBuilt) -> bool:
         return True
     in_loop = any(isinstance(outer, (ast.For, ast.While)) for outer in event.site.source.ancestors(node))
     return event.iteration is None and not in_loop and event.run is build.run
+
+
+def _is_before_the_loops(told: EpochSet, one_pass: Event) -> bool:
+    """As on resuming, where a loop over the loaders tells each of them once."""
+    loops = [iteration.loop for iteration in one_pass.iterations if iteration.loop.summarised]
+    is_apart = not any(iteration.loop in loops for iteration in told.iterations)
+    is_once = not any(iteration.loop.summarised for iteration in told.iterations)
+    return (
+        told.run is one_pass.run and is_apart and is_once and all(told.index < loop.start for loop in loops)
+    )
 
 
 def _samplers(value: Value, depth: int = 2) -> Iterator[Sampler]:

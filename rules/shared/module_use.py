@@ -71,7 +71,11 @@ class Uses:
     def feeding_a_loss(self) -> set[ModuleCalled]:
         """Calls whose values reach a backward pass, with or without their gradients, as a target does."""
         roots = (operand.tensor for backward in self.backwards for operand in backward.roots)
-        return self._calls_behind(roots, with_graph=False)
+        return {
+            call
+            for call in self._calls_behind(roots, with_graph=False)
+            if any(call.index < each.index and self.trace.possible(call, each) for each in self.backwards)
+        }
 
     @cached_property
     def graph_kept(self) -> set[ModuleCalled]:

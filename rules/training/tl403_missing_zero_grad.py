@@ -92,8 +92,17 @@ def _is_own_update(updates: Updates, step: Stepped) -> bool:
     if not (owns_it or is_manual):
         return False
     named = mentions(updates.trace.source)
-    clears = "grad" in named.attributes or any("zero_" in word for word in named.words)
-    return not clears and not any(map(is_unseen, updates.timeline(run)))
+    vague = "grad" in named.attributes or any("zero_" in word for word in named.words - {"zero_grad"})
+    events = updates.timeline(run)
+    stepped = {event.optimizer for event in events if isinstance(event, Stepped)}
+    clears = [event for event in events if isinstance(event, GradientsCleared)]
+    others = {
+        getattr(each.site.node, "func", None) for each in clears if each.owner in stepped - {step.optimizer}
+    }
+    spelled = (node for node in updates.trace.source.nodes(ast.Attribute) if node.attr == "zero_grad")
+    if vague or "zero_grad" in named.strings | named.definitions or not others.issuperset(spelled):
+        return False
+    return not any(is_unseen(each) or _may_clear(updates, each, step.optimizer, stepped) for each in events)
 
 
 def _repeats(updates: Updates, step: Stepped, iteration: Iteration) -> bool:

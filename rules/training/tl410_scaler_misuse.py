@@ -141,7 +141,8 @@ def _scaling_behind(updates: Updates, user: Clipped | Stepped) -> LossScaled | N
 def _not_scaled(updates: Updates) -> Iterator[Misuse]:
     trace = updates.trace
     for step in trace.all(Stepped):
-        if not scaling.is_active(step.scaler, step) or any(map(may_use_scaler, updates.alongside(step))):
+        before = (event for event in updates.alongside(step) if event.index < step.index)
+        if not scaling.is_active(step.scaler, step) or any(map(may_use_scaler, before)):
             continue
         for backward in updates.sources(step):
             # A loss that the caller made may have been scaled there.

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from torchlint.coverage.loops import TRAINING, Found, is_model
+from torchlint.coverage.loops import TRAINING, Found, calls_model, is_model
 from torchlint.knowledge import guesses
 from torchlint.knowledge.tables import read_rows
 from torchlint.knowledge.wrappers import DISTRIBUTED
@@ -47,6 +47,8 @@ def _table() -> dict[str, list[str]]:
 def causes_in(trace: Trace, found: Found) -> list[Cause]:
     if found.work is not None:
         causes = [_of_call("step", found.work.call)]
+    elif found.loop is None:
+        causes = [Cause(found.site, "update", getattr(found.site.node, "name", ""))]
     else:
         causes = [*_of_models(trace, found)]
         if found.kind == TRAINING:
@@ -83,7 +85,7 @@ def _of_models(trace: Trace, found: Found) -> Iterator[Cause]:
     for call in {call.module: call for call in calls}.values():
         module = call.module
         is_outermost = call.outer is None or call.outer.module.inner is not None
-        if _is_unseen(module) and (is_model(module) if is_outermost else _is_layer(module)):
+        if _is_unseen(module) and (calls_model(call) if is_outermost else _is_layer(module)):
             whole = module.lineage()[-1].unwrapped()
             library = next((part for part in module.lineage() if part.is_from_library), None)
             if library is None:

@@ -15,6 +15,7 @@ from torchlint.model.torch.loaders import Loader
 from torchlint.model.torch.optimizers import Optimizer, Stepped
 from torchlint.model.torch.roles import Module, ModuleCalled, Tensor
 from torchlint.model.torch.tensors import Backward
+from torchlint.syntax.calls import last_name
 
 TRAINING, EVALUATION = "training", "evaluation"
 
@@ -26,7 +27,7 @@ class Found(NamedTuple):
     kind: str
     span: range
     loop: Loop | None
-    """None for a loop inside unseen code."""
+    """None for a loop in unseen code: in what is called, or in the caller."""
     work: UnseenCall | None = None
     """The unseen call that is all we know of it."""
 
@@ -48,11 +49,12 @@ def _all_loops(trace: Trace) -> Iterator[Found]:
     evaluating = {
         loops[0]: None
         for call in trace.all(ModuleCalled)
-        if call.outer is None and is_model(call.module) and (loops := _around(call))
+        if call.outer is None and calls_model(call) and (loops := _around(call))
         if loops[0] not in training and loops[0] not in differentiating and _evaluates(call, loops[0])
     }
     for kind, found in ((TRAINING, training), (EVALUATION, evaluating)):
         yield from (Found(loop.site, kind, range(loop.start, loop.end), loop) for loop in found)
+    yield from _lone_updates(trace, backwards)
     known = {*training, *evaluating, *differentiating}
     for unseen in trace.all(UnseenCall):
         loop = next(iter(_around(unseen)), None)
@@ -61,11 +63,36 @@ def _all_loops(trace: Trace) -> Iterator[Found]:
             yield Found(loop.site if loop else unseen.site, kind, span, loop, unseen)
 
 
+def updates_elsewhere(trace: Trace) -> Iterator[Site]:
+    """The functions of other files that make an update for this one."""
+    frames = (frame for event in trace.all(Backward) if not event.assumed for frame in event.site.stack())
+    for source, function in {(frame.source, frame.function): None for frame in frames}:
+        if function is not None and source is not trace.source and not source.is_program:
+            yield Site(source, function)
+
+
+def _lone_updates(trace: Trace, backwards: list[Backward]) -> Iterator[Found]:
+    """A function that makes one update stands for the loop of a caller that is not in view."""
+    looped = {event.site.node for event in backwards if _around(event)}
+    runs = {event.run for event in backwards if event.site.node not in looped}
+    for run in trace.runs:
+        if run in runs and run.function is not None and run.kind != "class" and not run.hypothetical:
+            yield Found(
+                Site(trace.source, run.function.definition), TRAINING, range(run.start, run.end), None
+            )
+
+
 def is_model(module: Module) -> bool:
     """As opposed to a loss, a metric or a transform."""
     if guesses.LOSS.fits(*module.clues) or (module.value.cls and guesses.LOSS.fits(module.value.cls.name)):
         return False
     return (module.confirmed and not module.may_lack_weights) or guesses.MODEL.fits(*module.clues)
+
+
+def calls_model(call: ModuleCalled) -> bool:
+    return is_model(call.module) or guesses.MODEL.fits(
+        last_name(getattr(call.site.node, "func", call.site.node))
+    )
 
 
 def _around(event: Event) -> list[Loop]:

@@ -15,11 +15,14 @@ if TYPE_CHECKING:
     from torchlint.model.core.sites import Site
     from torchlint.model.core.trace import Trace
 
+_CALLED = "called"
+"""The kind of an entry which only says that a loop calls this function of another file."""
+
 
 def loops_of(trace: Trace, place: Callable[[Site], tuple[str, int, int | None]]) -> list[LoopCoverage]:
     """`place` gives a site's path, line and cell as the output spells them."""
     from torchlint.coverage.gaps import causes_in
-    from torchlint.coverage.loops import find_loops
+    from torchlint.coverage.loops import find_loops, updates_elsewhere
 
     loops = []
     for found in find_loops(trace):
@@ -28,12 +31,17 @@ def loops_of(trace: Trace, place: Callable[[Site], tuple[str, int, int | None]])
             Gap(*at[:2], cause.reason, cause.rules, at[2]) for cause in causes if (at := place(cause.site))
         )
         path, line, cell = place(found.site)
-        lacks_caller = any(cause.kind == "caller" for cause in causes)
+        lacks_caller = any(cause.kind in ("caller", "update") for cause in causes)
         loops.append(LoopCoverage(path, line, found.kind, tuple(gaps), cell, lacks_caller))
-    return merged(loops)
+    loops += [LoopCoverage(*place(site)[:2], _CALLED, ()) for site in updates_elsewhere(trace)]
+    return _one_each(loops)
 
 
 def merged(views: Iterable[LoopCoverage]) -> list[LoopCoverage]:
+    return [loop for loop in _one_each(views) if loop.kind != _CALLED]
+
+
+def _one_each(views: Iterable[LoopCoverage]) -> list[LoopCoverage]:
     """One entry for each loop. What a real caller shows replaces what was supposed without one."""
     by_loop: dict[tuple[str, int, int], list[LoopCoverage]] = {}
     for view in views:

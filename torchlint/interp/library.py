@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Protocol
 
 from torchlint.model.core.events import Event
@@ -90,6 +90,9 @@ class Library(Protocol):
 
     def rejoin(self, blurred: Object) -> None:
         """A value that stands for too many alternatives is used, and may take the role that they share."""
+
+    def is_epoch_loop(self, words: Iterable[str]) -> bool:
+        """Whether a loop that uses these words looks like one that trains."""
 
     def is_registry(self, names: set[str]) -> bool:
         """Whether a table that goes by one of these names may be filled by other files."""

@@ -17,7 +17,7 @@ from torchlint.interp import (
     statements,
 )
 from torchlint.model.core.events import Iterated
-from torchlint.model.core.guards import FALSE, TRUE, Guard
+from torchlint.model.core.guards import FALSE, TRUE, AtomKind, Guard
 from torchlint.model.core.values import (
     NONE,
     Choice,
@@ -34,6 +34,7 @@ from torchlint.model.core.values import (
     constant,
     contents,
 )
+from torchlint.syntax.mentions import mentions
 
 if TYPE_CHECKING:
     from torchlint.interp.machine import Machine
@@ -357,6 +358,8 @@ def _summarise(
     make: Callable[[int | None], Value],
     twice: bool,
 ) -> None:
+    if m.iteration is None and m.trains and m.takes_settings and isinstance(node, (ast.For, ast.While)):
+        _take_as_reached(m, node)
     loop = Loop(m.site(node), iterable, True, len(m.events))
     # Past the budget a body still runs twice, but no longer inside the first pass of another loop.
     loop.once = not twice or m.in_later_pass or (m.exhausted and m.iteration is not None)
@@ -365,6 +368,15 @@ def _summarise(
         return
     if loop.decided_a_test or m.library.may_carry_over(m.events[loop.start :]):
         _pass(m, loop, body, lambda: make(1))
+
+
+def _take_as_reached(m: Machine, node: ast.AST) -> None:
+    """A lost test on the way to a loop over epochs, as of `config.eval_only`, does not make it dead."""
+    lost = [atom for atom in m.path.atoms if atom.kind is AtomKind.LOST]
+    if lost and m.library.is_epoch_loop(mentions(m.frame.source, node).words):
+        m.sight.rests_on_settings = True
+        for atom in lost:
+            atom.kind, atom.origin = AtomKind.OPAQUE, atom.origin or node
 
 
 def _unroll(m: Machine, iterable: Value, sequence: Sequence, node: ast.AST, body: Body) -> None:

@@ -48,7 +48,11 @@ def _registrations(m: Machine, table: Mapping) -> Iterator[tuple[Unit, ast.stmt]
         node for node in (home.node, *home.source.ancestors(home.node)) if node in home.source.tree.body
     )
     registrars = _registrars(home.source, top)
-    if not registrars or not (m.library.is_registry(registrars) or _stores_a_parameter(table.site.source)):
+    is_filled_here = any(
+        isinstance(each, ast.Assign) and _registers(home.source, each, registrars)
+        for each in home.source.tree.body
+    )
+    if not (is_filled_here or m.library.is_registry(registrars) or _stores_a_parameter(table.site.source)):
         return
     for location, source in [(None, m.source), *m.closure]:
         if source.named(registrars):

@@ -16,9 +16,6 @@ if TYPE_CHECKING:
 
 _HANDLERS: dict[type, Callable[[Machine, Any], object]] = {}
 
-_SCRIPT_DEPTH = 3
-"""The calls down to a function that `main` calls."""
-
 
 def execute(m: Machine, block: list[ast.stmt]) -> None:
     if not _HANDLERS:
@@ -72,16 +69,6 @@ def _if(m: Machine, node: ast.If) -> None:
     after_then, m.path = m.path, otherwise
     _run_block(m, node.orelse)
     m.path = start if after_then is then and m.path is otherwise else after_then | m.path
-    if m.path is not start and m.path is not FALSE and m.trains and m.iteration is None:
-        _trust_way_on(m, test)
-
-
-def _trust_way_on(m: Machine, test: Guard) -> None:
-    """A script's `if config.eval_only: return` does not make all that follows dead, if the value was lost."""
-    if m.frame.source is m.source and m.frame.receiver is None and m.frame.depth <= _SCRIPT_DEPTH:
-        for atom in test.atoms:
-            if atom.kind is AtomKind.LOST and atom.origin is not None:
-                atom.kind = AtomKind.OPAQUE
 
 
 def _is_check(m: Machine, test: Guard) -> bool:

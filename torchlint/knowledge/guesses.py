@@ -105,6 +105,7 @@ LABELS = Guess(r"^(\w+_)?(targets?|labels?|y|gt|masks?)(_true|_batch|_train)?$")
 SETTINGS = Guess("^(args|opts?|options|cfg|conf|config|flags|hparams)$")
 CONFIG_FILE = Guess("conf|cfg|opt|yaml|param|^fname$")
 CONFIG_FOLDER = Guess("^(conf|cfg|option|setting)")
+CONFIG_CONVERTER = Guess(r"^_?dict_?(2|to)_?(name|none|obj|attr|config|munch|easy|ns$)")
 CONFIG_WRAPPER = Guess(
     r"(Dict|dict|Munch|munchify|Box|CfgNode|DictConfig|copy|clone|OmegaConf\.(create|merge|to_\w+))$",
     any_case=False,
@@ -205,6 +206,7 @@ LEAVES_MODE = Guess(
 MODEL_OUTPUT = Guess("out|pred")
 MAKES_LAYER = Guess("norm|conv|layer|block")
 MOMENT = Guess("^[mvn]$|avg|moment|buf")
+COUNTS_TRAINING = Guess("epoch|backward|train|^optimi")
 SEEDING = Guess("seed")
 MAY_CLEAR_GRADIENTS = Guess("zero|clear|reset|grad|step|hook")
 TRAINS = Guess(r"(^|[._])(train|fit)\w*$", unless="save", any_case=False)

@@ -167,10 +167,19 @@ class ImportResolver:
                 found.append(module)
                 if module.file is not None:
                     break
-        module = self._first(found)
+        module = self._first(found) or (self._root_as(top) if rest else None)
         for part in rest:
             module = module and self.child(module, part)
         return module
+
+    def _root_as(self, name: str) -> ProjectModule | None:
+        """A repository that imports itself by its own name, and is run from the folder above it."""
+        if self._checked_file is None or name in _LIBRARIES:
+            return None
+        root = self._up_to_root(os.path.dirname(self._checked_file))[-1]
+        is_named = name in re.split(r"\W", os.path.basename(root))  # an archive unpacks to `name-main`
+        is_repository = any(self._kind(root, marker) for marker in _REPOSITORY_MARKERS)
+        return ProjectModule(None, root) if is_named and is_repository else None
 
     def _is_plausible(self, module: ProjectModule, name: str, folder: str, importer_file: str | None) -> bool:
         if module.directory is None and module.file == importer_file:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -195,6 +195,9 @@ class Dispatcher(TorchState):
 
     def rejoin(self, blurred: Object) -> None:
         autograd.join_blurred(self, blurred)
+
+    def is_epoch_loop(self, words: Iterable[str]) -> bool:
+        return guesses.COUNTS_TRAINING.fits(*words)
 
     def is_registry(self, names: set[str]) -> bool:
         return guesses.REGISTRY.fits(*names)

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from torchlint.interp import attributes, loops
-from torchlint.model.core.values import NO, NONE, Call, Object, Value, roles
+from torchlint.interp import attributes, calls, loops
+from torchlint.model.core.values import NO, NONE, Call, Class, Object, Value, roles
 from torchlint.model.torch.roles import Module
 from torchlint.semantics.frameworks import framework_objects, programs
 from torchlint.semantics.frameworks.behaviours import EFFECTS, effect, result_of
 from torchlint.semantics.frameworks.framework_objects import Driver, is_given, kind_of_class
-from torchlint.semantics.registry import observer_of
+from torchlint.semantics.modules import module_tree
+from torchlint.semantics.registry import method, observer_of
 from torchlint.semantics.state import TorchState
+from torchlint.semantics.tensors import locations
 
 _TRAINER = "transformers-trainer"
+_LOADING_OPTIONS = ("checkpoint_path", "map_location", "hparams_file", "strict", "weights_only")
 
 
 def _callbacks(s: TorchState, built: Call | None, call: Call) -> Value:
@@ -103,3 +106,19 @@ def loop_of(s: TorchState, instance: Object, call: Call) -> Callable[[], None] |
     if kind == _TRAINER and (instance.cls.lookup("training_step") or instance.cls.lookup("compute_loss")):
         return lambda: _train(s, instance, call, call)
     return None
+
+
+@method(Class, "load_from_checkpoint")
+def _restored(s: TorchState, cls: Class, call: Call) -> Value | None:
+    """Lightning builds the class with the arguments that it saved, and leaves it in training mode."""
+    if not s.m.takes_settings or not any(base.endswith("LightningModule") for base in cls.unseen_bases):
+        return None
+    s.m.sight.rests_on_settings = True
+    own = {key: value for key, value in call.keywords.items() if key not in _LOADING_OPTIONS}
+    passed = call.with_args([], own)
+    passed.open_keywords = True
+    made = calls.invoke(s.m, cls, passed)
+    for _, module in roles(made, Module):
+        module.pretrained = True
+        module_tree.place(s, module, locations.SOMEWHERE)
+    return made

@@ -12,11 +12,11 @@ from torchlint.knowledge import guesses
 from torchlint.model.core.facts import Options
 from torchlint.model.core.guards import TRUE
 from torchlint.model.core.settings import ANY, has_settings, readings
-from torchlint.model.core.values import Call, Class, Const, External, Object, Value
+from torchlint.model.core.values import Call, Class, Const, External, Function, Object, Value
 from torchlint.project.config_files import SUFFIXES
 from torchlint.project.disk import FOLDER
 from torchlint.project.interpolation import interpolated, merged
-from torchlint.semantics.registry import constructor, function, unseen
+from torchlint.semantics.registry import constructor, function, interceptor, unseen
 from torchlint.semantics.state import TorchState
 
 MOST_VARIANTS = 24
@@ -126,3 +126,15 @@ def _own_dict(
     if call.args and has_settings(call.args[0]) and any(base.endswith("ict") for base in cls.unseen_bases):
         instance.given = readings(call.args[0])
     return False
+
+
+@interceptor
+def _converted(s: TorchState, function: Function, call: Call, run: Callable[[], Value]) -> Value | None:
+    """`dict2namespace(config)` recurses through the whole file, and changes only how entries are spelled."""
+    if not s.m.takes_settings or len(call.args) != 1 or not guesses.CONFIG_CONVERTER.fits(function.name):
+        return None
+    given = [option for _, option in s.m.options(call.args[0])]
+    if not all(type(each) is Object and each.role is None and each.cls is None for each in given):
+        return None
+    s.m.sight.rests_on_settings = True
+    return call.args[0]

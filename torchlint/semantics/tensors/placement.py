@@ -32,7 +32,15 @@ _MOST_CONDITIONS = 4
 _KEEPING_THE_DEVICE = (
     ON_ONE_DEVICE | FOLLOWING_THE_FIRST | {"repeat_interleave", "tile", "unfold", "unflatten"}
 )
-_TENSOR_PACKAGES = ("torch", "torch.nn.functional", "torch.linalg", "torchvision.utils", "einops")
+_TENSOR_PACKAGES = (
+    "torch",
+    "torch.nn.functional",
+    "torch.linalg",
+    "torch.fft",
+    "torch.special",
+    "torchvision.utils",
+    "einops",
+)
 Placed = list[tuple[Operand, Options[Place]]]
 
 
@@ -224,9 +232,8 @@ def _after_unseen_module(
 ) -> Options[Place]:
     call = operation.call
     if call is None or s.forward is None or s.forward.call is not call or type(call.callee) is Function:
-        # Some other method, which may give anything, or a layer that an unseen base class has made.
-        is_inherited = module.opaque and module.value.cls is not None
-        return _after_unseen_function(s, operation, placed) if is_inherited else locations.SOMEWHERE
+        # Some other method, or a layer that unseen code has made.
+        return _after_unseen_function(s, operation, placed) if module.opaque else locations.SOMEWHERE
     inputs = [item for item in placed if item[0].tensor.stands_for is None]
     if guesses.LOSS_FUNCTION.fits(*module.clues) and module.value.cls is None and len(call.args) == 2:
         direct = [item for item in inputs if item[0].tensor.value in call.args]
@@ -240,7 +247,7 @@ def _after_unseen_module(
     moved_inputs = [item for item in inputs if away_from_cpu(item[1])]
     if moved_inputs and module.confirmed and away_from_cpu(places):
         return places
-    return locations.SOMEWHERE if module.confirmed else _after_unseen_function(s, operation, inputs)
+    return _after_unseen_function(s, operation, inputs)
 
 
 def _is_main_input(tensor: Tensor, call: Call) -> bool:
