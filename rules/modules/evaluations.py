@@ -148,6 +148,9 @@ def worth_evaluating(trace: Trace, call: ModuleCalled, root: Module) -> list[Rel
     parts = set(layer_kinds.parts_of(root))
     for load in trace.all(StateLoaded):
         if load.owner.role in parts and load.index < call.index and trace.possible(load, call):
+            is_built_in = any(getattr(at.function, "name", "") == "__init__" for at in load.site.stack())
+            if is_built_in and call.grad_enabled and _is_given_noise(call):
+                continue  # a smoke test of a class that loads its own backbone
             return [Related(load.site, "loading weights leaves it in training mode")]
     for trained in uses.differentiated:
         if trained.module in parts and trained.precedes(call) and trace.possible(trained, call):

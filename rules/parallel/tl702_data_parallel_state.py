@@ -98,8 +98,10 @@ def _lost_writes(
 
 
 def _mentions(node: ast.AST, name: str) -> bool:
+    """As a value: `self.mean = torch.mean(x)` does not read the old one."""
+    called = {n.func for n in ast.walk(node) if isinstance(n, ast.Call)}
     return any(
-        isinstance(n, ast.Attribute) and n.attr == name and isinstance(n.ctx, ast.Load)
+        isinstance(n, ast.Attribute) and n.attr == name and isinstance(n.ctx, ast.Load) and n not in called
         for n in ast.walk(node)
     )
 

@@ -20,6 +20,7 @@ from torchlint.api import (
     Wrapped,
     edits,
     finding_at,
+    mentions,
     raising,
     rule,
     same_effect,
@@ -42,6 +43,8 @@ def check(trace: Trace) -> Iterator[Finding]:
             if trace.always(outer, miss)
         ):
             continue  # `n_gpu > 1` and `local_rank != -1` look independent, but no model gets both wrappers
+        if _is_fallback(miss.site):
+            continue
         is_prepared = miss.wrapper.layer == PREPARED
         if _is_checked(miss, miss.wrapper, [wrap], optional=is_prepared or not _always_wrapped(trace, miss)):
             continue
@@ -103,6 +106,19 @@ def _hides_inner(trace: Trace, write: MemberSet, wrap: Wrapped) -> bool:
         return False
     reads = (node for node in ast.walk(forward.definition) if isinstance(node, ast.Attribute))
     return any(node.attr == write.name and getattr(node.value, "id", "") == "self" for node in reads)
+
+
+def _is_fallback(site: Site) -> bool:
+    """`try: model.module.head` and `except: model.head`: only a bare model gets to the second."""
+    source = site.source
+    attempts = (
+        source.parent(each) for each in source.ancestors(site.node) if isinstance(each, ast.ExceptHandler)
+    )
+    return any(
+        "module" in mentions(source, line).attributes
+        for each in attempts
+        for line in getattr(each, "body", ())
+    )
 
 
 def _inner_may_have(trace: Trace, miss: AttributeMissed) -> bool:

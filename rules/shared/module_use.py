@@ -28,6 +28,7 @@ from torchlint.api import (
     UnseenCall,
     Value,
     contents,
+    layers,
 )
 
 
@@ -140,7 +141,14 @@ class Uses:
     def _is_explained(self, backward: Backward, call: ModuleCalled) -> bool:
         """Whether it is seen to go through some call that came after this one."""
         first, last = bisect_right(self._starts, call.index), bisect_right(self._starts, backward.index)
-        return any(backward in self.differentiated.get(other, ()) for other in self.calls[first:last])
+        # A loss or a softmax is on the way back whichever of its inputs has the graph.
+        models = (each for each in self.calls[first:last] if each.module.layer not in self._weightless)
+        return any(backward in self.differentiated.get(other, ()) for other in models)
+
+    @cached_property
+    def _weightless(self) -> set[str]:
+        bare = {call.module.layer for call in self.calls if not call.module.children}
+        return bare - layers.WITH_WEIGHTS - {""}
 
     def mode_changes(self, call: ModuleCalled) -> list[ModeSet]:
         """Those before a call that reach its module, newest first."""

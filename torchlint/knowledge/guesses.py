@@ -150,7 +150,9 @@ VERSION = Guess(
 
 DEVICE = Guess(r"device|cuda|gpu|rank|(^|_)dev($|_)")
 HOST = Guess("cpu|offload")
-LEAVES_THE_DEVICE = Guess("cpu|host|numpy|np|list|item|match|assign|token|process|load|len|size|shape|get")
+LEAVES_THE_DEVICE = Guess(
+    "cpu|host|numpy|np|list|item|pack|match|assign|token|process|load|len|size|shape|get"
+)
 PREPARES_DATA = Guess("data|transform|augment|process|feature|audio")
 CALLS_ITS_ARGUMENT = Guess("^(retry_?)?call$|^(run|launch|execute)(_|$)")
 GPU_SWITCH = Guess("^(use_)?(cuda|gpu)$")

@@ -72,6 +72,8 @@ def _evaluating(s: TorchState, module: Module) -> Guard:
     known, unknown = where(modes, False), where(modes, None)
     if unknown is FALSE:
         return known
+    if s.m.run.kind == "method" and s.memo.get(("only evaluated", module.lineage()[-1])):
+        return known | unknown  # another method, as a rule the constructor, left it in eval mode
     return known | (unknown & ~(module.lineage()[-1].value.tests or {}).get("training", TRUE))
 
 

@@ -55,6 +55,7 @@ def _move_somewhere(s: TorchState, module: Module, call: Call) -> Value:
 def set_mode(s: TorchState, module: Module, training: Guard, site: Site) -> None:
     m, start = s.m, s.m.path
     m.emit(ModeSet(module, training), site)
+    s.memo["only evaluated", module] = training is FALSE and s.memo.get(("only evaluated", module), True)
     if module.stands_for is not None:
         forget_mode(s, module.stands_for)
     for guard, mode in ((training, True), (~training, False)):
