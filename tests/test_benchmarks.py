@@ -1,5 +1,6 @@
 """The benchmarks work, and their checks can fail. No figure is asserted."""
 
+import argparse
 import importlib
 import subprocess
 import sys
@@ -117,7 +118,7 @@ def test_recalls_edits_make_real_bugs(module, tmp_path, torch_runner):
         ("TL401", 23),
     ]
     for mutant in mutants[:3]:
-        script.write_text(mutant.code)
+        script.write_bytes(mutant.code)
         assert "modified by an inplace operation" in torch_runner.run(script, gpu=True).error, mutant.code
 
 
@@ -137,7 +138,7 @@ with torch.no_grad():
 
 def test_recall_marks_the_edited_lines(module):
     marked = {
-        mutant.rule: [mutant.code.split("\n")[line - 1].strip() for line in mutant.expected_lines]
+        mutant.rule: [mutant.code.decode().split("\n")[line - 1].strip() for line in mutant.expected_lines]
         for mutant in module("recall").mutants(RESUMING.encode())
     }
     build = "optimizer = torch.optim.SGD(model.parameters(), 0.1)"
@@ -164,3 +165,46 @@ def test_recall_marks_the_edited_lines(module):
 def test_recall_drops_an_edit_that_may_not_be_a_bug(module, old, new, dropped):
     rules = {mutant.rule for mutant in module("recall").mutants(RESUMING.replace(old, new).encode())}
     assert dropped not in rules and "TL301" in rules
+
+
+EVERYDAY = """\
+import torch
+from torch import nn
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.ModuleList([nn.Linear(4, 4), nn.Dropout()])
+        self.register_buffer("shift", torch.ones(4))
+
+    def forward(self, x):
+        return self.layers[1](self.layers[0](x)) + self.shift + torch.arange(4, device=x.device)
+
+model, scaler = Net().cuda(), torch.amp.GradScaler()
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
+sampler = torch.utils.data.DistributedSampler(data)
+loader = torch.utils.data.DataLoader(data, sampler=sampler)
+
+def evaluate():
+    model.eval()
+    with torch.no_grad():
+        print([model(x.cuda()) for x in held_out])
+
+for epoch in range(9):
+    sampler.set_epoch(epoch)
+    model.train()
+    for x in loader:
+        optimizer.zero_grad()
+        scaler.scale(model(x.cuda()).sum()).backward()
+        scaler.step(optimizer)
+        scaler.update()
+    evaluate()
+"""
+
+
+@pytest.mark.parametrize(("noqa", "verdict"), [("", "found"), ("# flake8: noqa\n", "missed")])
+def test_recall_plants_the_everyday_bugs_and_can_miss_them(module, noqa, verdict, tmp_path):
+    (tmp_path / "train.py").write_text(noqa + EVERYDAY)
+    rules = ["TL103", "TL403", "TL410", "TL502", "TL505", "TL506", "TL509", "TL704"]
+    results = module("recall").measure(argparse.Namespace(rules=rules, sample=1, keep=None), tmp_path)
+    assert [(each.rule, each.verdict) for each in results] == [(rule, verdict) for rule in rules]

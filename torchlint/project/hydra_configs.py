@@ -15,7 +15,7 @@ _MOST_FILES = 200
 """For one composition, since lists may include each other over and over."""
 
 
-class Stored(NamedTuple):
+class RawConfig(NamedTuple):
     """A config as it is written. `package` is from its `# @package` header."""
 
     data: Any
@@ -28,7 +28,7 @@ class Composition(NamedTuple):
     """What was chosen in each group."""
 
 
-Reader = Callable[[str], Stored | None]
+Reader = Callable[[str], RawConfig | None]
 """From a name such as `model/vit`."""
 
 

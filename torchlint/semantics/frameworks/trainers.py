@@ -108,10 +108,11 @@ def loop_of(s: TorchState, instance: Object, call: Call) -> Callable[[], None] |
     return None
 
 
-@method(Class, "load_from_checkpoint")
-def _restored(s: TorchState, cls: Class, call: Call) -> Value | None:
+@method(Object, "load_from_checkpoint")
+def _restored(s: TorchState, cls: Object, call: Call) -> Value | None:
     """Lightning builds the class with the arguments that it saved, and leaves it in training mode."""
-    if not s.m.takes_settings or not any(base.endswith("LightningModule") for base in cls.unseen_bases):
+    bases = cls.unseen_bases if isinstance(cls, Class) else ()
+    if not s.m.takes_settings or not any(base.endswith("LightningModule") for base in bases):
         return None
     s.m.sight.rests_on_settings = True
     own = {key: value for key, value in call.keywords.items() if key not in _LOADING_OPTIONS}

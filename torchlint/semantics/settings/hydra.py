@@ -13,7 +13,7 @@ from torchlint.model.core.guards import TRUE
 from torchlint.model.core.settings import ANY, has_settings, readings, settled
 from torchlint.model.core.values import Bound, Call, Class, Const, Function, Mapping, Object, Value, constant
 from torchlint.project import hydra_configs
-from torchlint.project.hydra_configs import Stored
+from torchlint.project.hydra_configs import RawConfig
 from torchlint.semantics.registry import entry_wrapper, function, interceptor, method
 from torchlint.semantics.settings import config_files, options
 from torchlint.semantics.state import TorchState
@@ -105,7 +105,7 @@ def _primary(words: tuple[str, ...]) -> str | None:
     return next((name for flag, name in pairwise(split) if flag in ("--config-name", "-cn")), None)
 
 
-def _names_code(stored: Stored | None) -> bool:
+def _names_code(stored: RawConfig | None) -> bool:
     """An option that only sets numbers leads to nothing new."""
 
     def has_text(data: Any, depth: int) -> bool:
@@ -115,16 +115,16 @@ def _names_code(stored: Stored | None) -> bool:
     return stored is not None and has_text(stored.data, 4)
 
 
-def _read(s: TorchState, folder: str, main: Call, name: str) -> Stored | None:
+def _read(s: TorchState, folder: str, main: Call, name: str) -> RawConfig | None:
     paths = (os.path.normpath(os.path.join(folder, name + suffix)) for suffix in (".yaml", ".yml"))
     root = os.path.join(s.m.imports.working_folders()[-1], "")
     path = next((path for path in paths if path.startswith(root) and s.m.imports.is_file(path)), None)
     if path is None:
         stored = s.memo.get("config store", {}).get(name)
-        return None if stored is None else Stored(stored)
+        return None if stored is None else RawConfig(stored)
     if ("config", path) not in s.memo:
-        s.memo["config", path] = Stored(config_files.read(s, path, main), s.m.imports.config(path).package)
-    found: Stored = s.memo["config", path]
+        s.memo["config", path] = RawConfig(config_files.read(s, path, main), s.m.imports.config(path).package)
+    found: RawConfig = s.memo["config", path]
     return found
 
 

@@ -1,0 +1,76 @@
+"""`--coverage`, and the closing line that points to it."""
+
+import json
+
+import pytest
+
+from tests.support import cures
+from tests.support.workspace import Workspace
+
+LOOP = """\
+import vendor
+model = {}
+optimizer = optim.SGD(model.parameters(), 0.1)
+for x in loader:
+    {}
+    model(x).sum().backward()
+    optimizer.step()
+"""
+WHOLE = LOOP.format("nn.Linear(4, 4)", "optimizer.zero_grad()")
+UPDATE = """\
+def update(model, optimizer, x):
+    optimizer.zero_grad()
+    model(x).sum().backward()
+    optimizer.step()
+"""
+
+
+def workspace(root, files):
+    cures.write(root, files)
+    return Workspace(root)
+
+
+def test_a_script_that_is_followed_whole_gets_no_closing_line(tmp_path):
+    work = workspace(tmp_path, {"train.py": WHOLE})
+    assert "partly" not in work.run().stderr
+    assert work.run("--coverage").stdout == "train.py:9: training loop, followed whole\n"
+
+
+@pytest.mark.parametrize(
+    ("model", "clearing", "line", "named", "rule"),
+    [
+        ("vendor.build_model()", "optimizer.zero_grad()", 7, "annotate it", "TL506"),
+        ("nn.Linear(4, 4)", "vendor.prepare(optimizer)", 10, "`vendor.prepare`", "TL403"),
+    ],
+)
+def test_a_gap_names_its_line_its_cause_and_the_rules(model, clearing, line, named, rule, tmp_path):
+    work = workspace(tmp_path, {"train.py": LOOP.format(model, clearing), "other.py": WHOLE})
+    for _ in ("cold", "cached"):
+        plain = work.run()
+        assert "1 of 2 training loops was only partly followed; see --coverage." in plain.stderr
+        assert plain.returncode == 0
+    whole, partial = json.loads(work.run("--coverage", "--output-format", "json").stdout)
+    (gap,) = partial["gaps"]
+    assert (whole["gaps"], partial["line"], gap["line"]) == ([], 9, line)
+    assert named in gap["reason"] and rule in gap["rules"]
+
+
+def test_an_update_stands_for_its_loop_until_a_caller_shows_it(tmp_path):
+    work = workspace(tmp_path, {"steps.py": UPDATE})
+    assert "`update` makes one update" in work.run("--coverage").stdout
+    caller = WHOLE.partition("    ")[0] + "    steps.update(model, optimizer, x)\n"
+    cures.write(tmp_path, {"train.py": caller.replace("vendor", "steps")})
+    assert work.run("--coverage").stdout == "train.py:9: training loop, followed whole\n"
+
+
+def test_a_config_that_does_not_parse_is_named_beside_the_gap(tmp_path):
+    script = "import yaml\nconfig = yaml.safe_load(open('run.yaml'))\n" + LOOP.format(
+        "vendor.build_model(config)", "pass"
+    )
+    work = workspace(tmp_path, {"train.py": script, "run.yaml": "a: ["})
+    assert "run.yaml cannot be read" in work.run("--coverage").stdout
+
+
+def test_a_format_with_no_form_for_it_is_refused(tmp_path):
+    result = workspace(tmp_path, {"train.py": WHOLE}).run("--coverage", "--output-format", "sarif")
+    assert result.returncode == 2 and "no sarif form" in result.stderr

@@ -1,0 +1,67 @@
+"""A bug's place in a file, and the amount of code before it, do not matter."""
+
+import pytest
+
+from tests.support import cures
+
+BLOCK = """
+class Block{0}(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.fc = nn.Linear(4, 4)
+    def forward(self, x):
+        y = torch.sigmoid(self.fc(x))
+        y += x
+        return y
+"""
+LOOP = """
+model = nn.Linear(4, 4)
+optimizer = optim.SGD(model.parameters(), 0.1)
+def update(x):
+    model(x).sum().backward()
+    optimizer.step()
+for x in loader:
+    {}(x)
+"""
+
+
+@pytest.mark.parametrize("count", [12, 400])
+def test_each_of_many_equal_blocks_is_reported(count, tmp_path):
+    found = cures.findings(tmp_path, {"blocks.py": "".join(map(BLOCK.format, range(count)))})
+    assert [each.code for each in found] == ["TL302"] * count
+
+
+def test_a_loop_after_many_calls_of_a_helper(tmp_path):
+    helper = "def helper(n):\n" + "    n = abs(n) + 1\n" * 30 + "    return n\n"
+    calls = "".join(f"helper({number})\n" for number in range(1300))
+    assert cures.codes(tmp_path, {"train.py": helper + calls + LOOP.format("update")}) == ["TL403"]
+
+
+def test_a_call_under_many_wrappers(tmp_path):
+    wrappers = "".join(f"def level{n}(x):\n    level{n + 1}(x)\n" for n in range(24))
+    script = f"{wrappers}def level24(x):\n    update(x)\n{LOOP.format('level0')}"
+    assert cures.codes(tmp_path, {"train.py": script}) == ["TL403"]
+
+
+def test_a_name_from_the_first_of_many_star_imports(tmp_path):
+    files = {f"part{n}.py": f"def unused{n}():\n    pass\n" for n in range(1, 70)}
+    files["part0.py"] = (
+        "def apply(model, optimizer, x):\n    model(x).sum().backward()\n    optimizer.step()\n"
+    )
+    files["train.py"] = "".join(f"from part{n} import *\n" for n in range(70)) + (
+        "model = nn.Linear(4, 4)\n"
+        "optimizer = optim.SGD(model.parameters(), 0.1)\n"
+        "for x in loader:\n    apply(model, optimizer, x)\n"
+    )
+    assert cures.codes(tmp_path, files) == ["TL403"]
+
+
+def test_a_repository_that_imports_itself_by_its_name(tmp_path):
+    root = tmp_path / "seeker-main"
+    root.mkdir()
+    files = {
+        "steps.py": "def apply(model, optimizer, x):\n    model(x).sum().backward()\n    optimizer.step()\n",
+        "train.py": "from seeker.steps import apply\nmodel = nn.Linear(4, 4)\n"
+        "optimizer = optim.SGD(model.parameters(), 0.1)\nfor x in loader:\n    apply(model, optimizer, x)\n",
+    }
+    assert cures.codes(root, files) == ["TL403"]
