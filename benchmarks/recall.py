@@ -2,7 +2,7 @@
 
 Whether an edit makes a bug is decided from syntax and names, without torchlint's analysis. It counts as
 found if the rule reports the edited statement, or, for a slip that may show anywhere in the project, if
-the edited file or one that reads it has more to say under the rule. `recall_labels.tsv` lists the edits
+the edited file or one that reads it has something new to say under the rule. `recall_labels.tsv` lists the edits
 that turned out to make no bug; they are left out, and counted.
 """
 
@@ -130,9 +130,10 @@ def _check(root: Path, paths: list[str], rules: tuple[str, ...]) -> dict[str, Ou
 
 
 def _verdict(mutant: Mutant, path: Path, root: Path, before: dict[str, Outcome]) -> str:
-    def total(outcome: Outcome) -> int:
+    def said(outcome: Outcome) -> Counter[str]:
         """A second cause of a finding that was there before shows as one more related place."""
-        return sum(1 + len(found.related) for found in outcome.diagnostics if found.code == mutant.rule)
+        own = [found for found in outcome.diagnostics if found.code == mutant.rule]
+        return Counter(each.message for found in own for each in (found, *found.related))
 
     if mutant.expected_lines and is_found(mutant, path, root):
         return "found"
@@ -143,7 +144,7 @@ def _verdict(mutant: Mutant, path: Path, root: Path, before: dict[str, Outcome])
     try:
         for name in dict.fromkeys([str(path), *readers]):
             after = _check(root, [name], (mutant.rule,))[name]
-            if name in before and total(after) > total(before[name]):
+            if name in before and said(after) - said(before[name]):
                 return "found"
             gaps = (gap for loop in after.loops for gap in loop.gaps)
             admitted = admitted or any(mutant.rule in gap.rules for gap in gaps)

@@ -17,12 +17,20 @@ def check(trace: Trace) -> Iterator[Finding]:
     uses = trace.shared(module_use.Uses)
     stuck: dict[ast.AST, tuple[ModeSet, ModuleCalled]] = {}
     on_purpose: set[Module] = set()
+    trained = {(call.site.node, call.module) for call in uses.differentiated}
     for call in uses.calls:
-        if call not in uses.differentiated or not leftover_modes.mode_matters(trace, call):
+        backwards = uses.differentiated.get(call, [])
+        if (
+            not backwards
+            and (call.site.node, call.module) in trained
+            and call.guard.implies(call.grad_enabled)
+        ):
+            # A model that returns its loss only in training mode gives the backward pass nothing.
+            following = uses.next_backward(call)
+            backwards = [following] if following and following.iteration is call.iteration else []
+        if not backwards or not leftover_modes.mode_matters(trace, call):
             continue
-        backward = next(
-            (event for event in uses.differentiated[call] if leftover_modes.updates(trace, call, event)), None
-        )
+        backward = next((event for event in backwards if leftover_modes.updates(trace, call, event)), None)
         if backward is None:
             continue
         change = leftover_modes.left_by(trace, call, backward) or leftover_modes.left_for_next_pass(

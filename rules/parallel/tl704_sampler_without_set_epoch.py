@@ -46,6 +46,8 @@ def check(trace: Trace) -> Iterator[Finding]:
         event for event in trace.all(Iterated) if event.whole and isinstance(event.role, (Loader, Sampler))
     ]
     for build in builds:
+        if any(event.sampler is None and _may_reach(trace, event, build) for event in told):
+            continue
         own = [event for event in told if event.sampler is build.sampler]
         own_everywhere = [event for event in own if not _only_in_rank_zero(trace, event, build)]
         varying = [event for event in own_everywhere if not _is_fixed(event, build)]
@@ -77,13 +79,13 @@ def check(trace: Trace) -> Iterator[Finding]:
 
 def _may_be_told_elsewhere(trace: Trace, told: list[EpochSet]) -> bool:
     followed = {getattr(event.site.node, "func", None) for event in told}
-    return (
-        any(event.sampler is None for event in told)
-        or any(
-            node.attr == "set_epoch" and node not in followed for node in trace.source.nodes(ast.Attribute)
-        )
-        or (not told and {"set_epoch", "getattr"} <= mentions(trace.source).words)
-    )
+    return any(
+        node.attr == "set_epoch" and node not in followed for node in trace.source.nodes(ast.Attribute)
+    ) or (not told and {"set_epoch", "getattr"} <= mentions(trace.source).words)
+
+
+def _may_reach(trace: Trace, unknown: EpochSet, build: SamplerBuilt) -> bool:
+    return unknown.run is not build.run or trace.possible(unknown, build)
 
 
 def _only_in_rank_zero(trace: Trace, event: EpochSet, build: SamplerBuilt) -> bool:

@@ -101,7 +101,7 @@ def _parser() -> argparse.ArgumentParser:
         "--with-args",
         type=_checked("with-args"),
         metavar="ARGS",
-        help='what the scripts are run with, as in "--batch-size 64 model=vit"',
+        help='what the scripts are run with, as in "model=vit optim.lr=0.1"',
     )
 
     add = parser.add_argument_group("files").add_argument

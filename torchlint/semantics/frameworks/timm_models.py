@@ -108,3 +108,9 @@ def _lookahead(s: TorchState, call: Call) -> Value | None:
 )
 def _scaler(s: TorchState, call: Call) -> Value:
     return programs.run(s, "timm", "Scaler", [], call)
+
+
+@function("timm.utils.dispatch_clip_grad", "timm.utils.clip_grad.dispatch_clip_grad")
+def _clip(s: TorchState, call: Call) -> Value | None:
+    parameters, value = call.get(0, "parameters"), call.get(1, "value")
+    return programs.run(s, "timm", "clip", [parameters, value], call) if parameters and value else None
