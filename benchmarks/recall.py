@@ -2,8 +2,8 @@
 
 Whether an edit makes a bug is decided from syntax and names, without torchlint's analysis. It counts as
 found if the rule reports the edited statement, or, for a slip that may show anywhere in the project, if
-the edited file or one that reads it has something new to say under the rule. `recall_labels.tsv` lists the edits
-that turned out to make no bug; they are left out, and counted.
+the edited file or one that reads it has something new to say under the rule. `recall_labels.tsv` lists
+the edits that turned out to make no bug; they are left out, and counted.
 """
 
 from __future__ import annotations
@@ -133,7 +133,8 @@ def _verdict(mutant: Mutant, path: Path, root: Path, before: dict[str, Outcome])
     def said(outcome: Outcome) -> Counter[str]:
         """A second cause of a finding that was there before shows as one more related place."""
         own = [found for found in outcome.diagnostics if found.code == mutant.rule]
-        return Counter(each.message for found in own for each in (found, *found.related))
+        related = (place.message for found in own for place in found.related)
+        return Counter([*(found.message for found in own), *related])
 
     if mutant.expected_lines and is_found(mutant, path, root):
         return "found"

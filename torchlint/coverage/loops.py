@@ -18,6 +18,8 @@ from torchlint.model.torch.tensors import Backward
 from torchlint.syntax.calls import last_name
 
 TRAINING, EVALUATION = "training", "evaluation"
+_PARTS_OF_A_STEP = 3
+"""A model, an optimizer and data."""
 
 
 class Found(NamedTuple):
@@ -49,7 +51,7 @@ def _all_loops(trace: Trace) -> Iterator[Found]:
     evaluating = {
         loops[0]: None
         for call in trace.all(ModuleCalled)
-        if call.outer is None and calls_model(call) and (loops := _around(call))
+        if call.outer is None and call.iteration and calls_model(call) and (loops := _around(call))
         if loops[0] not in training and loops[0] not in differentiating and _evaluates(call, loops[0])
     }
     for kind, found in ((TRAINING, training), (EVALUATION, evaluating)):
@@ -57,6 +59,10 @@ def _all_loops(trace: Trace) -> Iterator[Found]:
     yield from _lone_updates(trace, backwards)
     known = {*training, *evaluating, *differentiating}
     for unseen in trace.all(UnseenCall):
+        name = unseen.call.name.rpartition(".")[2]
+        is_named = guesses.DOES_TRAINING.fits(name) or guesses.EVALUATING_FUNCTION.fits(name)
+        if not is_named and len(unseen.call.values()) < _PARTS_OF_A_STEP:
+            continue
         loop = next(iter(_around(unseen)), None)
         if loop not in known and (kind := _work_of(unseen, loop)):
             span = range(loop.start, loop.end) if loop else range(unseen.index, unseen.index)

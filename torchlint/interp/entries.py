@@ -20,7 +20,7 @@ from torchlint.interp import (
 )
 from torchlint.interp.machine import Frame, Machine
 from torchlint.model.core.events import Run
-from torchlint.model.core.guards import TRUE, AtomKind
+from torchlint.model.core.guards import TRUE, WORK_LIMIT, WORK_LIMIT_IN_TRAINING, AtomKind
 from torchlint.model.core.values import Call, Class, Const, Function, Mapping, Object, Sequence, Unit, Value
 from torchlint.syntax.calls import last_name
 from torchlint.syntax.mentions import has_name, telling_name
@@ -37,8 +37,12 @@ def run_file(m: Machine) -> None:
     statements.execute(m, m.source.tree.body)
     main.end = len(m.events)
     _release_globals(m)
-    m.trains = _trains(m.source)
+    _note_training(m, _trains(m.source))
     _Entries(m).run_all()
+
+
+def _note_training(m: Machine, trains: bool) -> None:
+    m.trains, m.space.limit = trains, WORK_LIMIT_IN_TRAINING if trains else WORK_LIMIT
 
 
 def run_other_script(m: Machine, source: Source) -> None:
@@ -91,8 +95,8 @@ def _trains(source: Source) -> bool:
         match user:
             case ast.Call(ast.Attribute(holder, "load") as callee) if callee is node:
                 found = last_name(holder) == "torch"
-            case ast.Call(ast.Attribute() as callee) if callee is node:
-                found = True
+            case ast.Call(ast.Attribute(attr=name) as callee) if callee is node:
+                found = name != "eval" or not _is_in_a_model(source, node)
             case ast.Attribute(attr=member) if telling_name(source, node) == "optim":
                 found = member[0].isupper()
             case _:
@@ -100,6 +104,8 @@ def _trains(source: Source) -> bool:
         if found:
             return True
     for call in source.calls_to(_DRIVING):
+        if [last_name(each) for each in call.args] == ["training"]:
+            continue  # `self.head.train(self.training)` gives a new layer the mode of the rest
         if getattr(source.enclosing_function(call), "name", "") != "train" or not isinstance(
             call.func, ast.Attribute
         ):
@@ -107,6 +113,19 @@ def _trains(source: Source) -> bool:
     if any(node.name in _STEPS for node in source.nodes(ast.FunctionDef)):
         return True
     return any(getattr(node, "arg", "") == "volatile" for node in source.index.unordered(ast.keyword))
+
+
+def _is_registered_model(function: Function) -> bool:
+    """It only builds, whatever else its file does."""
+    return any(
+        last_name(each) == "register_model" for each in getattr(function.definition, "decorator_list", [])
+    )
+
+
+def _is_in_a_model(source: Source, node: ast.AST) -> bool:
+    """A model switches its own parts to freeze or fuse them."""
+    classes = (outer for outer in source.ancestors(node) if isinstance(outer, ast.ClassDef))
+    return any(getattr(member, "name", "") == "forward" for cls in classes for member in cls.body)
 
 
 class _Entries:
@@ -125,8 +144,11 @@ class _Entries:
                 if type(item) is Class:
                     self._run_class(item)
                 elif type(item) is Function and not self._was_called(item):
+                    trains = self.m.trains
+                    _note_training(self.m, trains and not _is_registered_model(item))
                     with self.m.timeline("function", None) as run:
                         self._enter(run, item, None)
+                    _note_training(self.m, trains)
 
     def _turn(self, item: Object) -> tuple[bool, bool]:
         # In a file of models the functions are factories, which would spend the budget on building alone.

@@ -23,6 +23,8 @@ def fill(m: Machine, table: Mapping, key: Value) -> None:
     """Run the registrations that may put `key` into the table."""
     if not m.takes_settings or not m.trains or m.is_registering or table.site is None:
         return
+    if _is_adding(m.frame):
+        return
     if table not in m.registrations:
         m.registrations[table] = list(_registrations(m, table))
     pending = m.registrations[table]
@@ -39,6 +41,13 @@ def fill(m: Machine, table: Mapping, key: Value) -> None:
     m.is_registering = False
 
 
+def _is_adding(frame: machine.Frame | None) -> bool:
+    """What registers an entry asks only whether its name is taken."""
+    while frame is not None and "register" not in getattr(frame.function, "name", ""):
+        frame = frame.caller
+    return frame is not None
+
+
 def _registrations(m: Machine, table: Mapping) -> Iterator[tuple[Unit, ast.stmt]]:
     assert table.site is not None
     *_, home = table.site.stack()
@@ -48,11 +57,13 @@ def _registrations(m: Machine, table: Mapping) -> Iterator[tuple[Unit, ast.stmt]
         node for node in (home.node, *home.source.ancestors(home.node)) if node in home.source.tree.body
     )
     registrars = _registrars(home.source, top)
-    is_filled_here = any(
-        isinstance(each, ast.Assign) and _registers(home.source, each, registrars)
-        for each in home.source.tree.body
-    )
-    if not (is_filled_here or m.library.is_registry(registrars) or _stores_a_parameter(table.site.source)):
+    is_shared = m.library.is_registry(registrars) or _stores_a_parameter(table.site.source)
+    if not registrars:
+        return
+    if not is_shared:  # only the table's own file may have more entries for it
+        unit = next((each for each in m.units.values() if each.source is home.source), None)
+        stores = (each for each in home.source.tree.body if isinstance(each, ast.Assign))
+        yield from ((unit, each) for each in stores if unit and _registers(home.source, each, registrars))
         return
     for location, source in [(None, m.source), *m.closure]:
         if source.named(registrars):

@@ -10,6 +10,8 @@ from torchlint.project.imports import ImportResolver, ProjectModule
 from torchlint.syntax.source import Source
 
 MOST_MODULES = 400
+MOST_CHARACTERS = 2_000_000
+"""Their trees are all held at once, at some sixty bytes for a character."""
 _IMPORTING_BY_NAME = ("import_module", "__import__", "iter_modules", "walk_packages")
 
 
@@ -18,14 +20,16 @@ def imported_modules(imports: ImportResolver, checked: Source) -> list[tuple[Pro
     found: list[tuple[ProjectModule, Source]] = []
     seen: set[ProjectModule] = set()
     pending = list(_imported_by(imports, checked))
+    room = MOST_CHARACTERS
     for module in pending:
-        if module is None or module in seen or len(found) >= MOST_MODULES:
+        if module is None or module in seen or len(found) >= MOST_MODULES or room < 0:
             continue
         seen.add(module)
         source = imports.source(module)
         if source is None or source is checked:
             continue
         found.append((module, source))
+        room -= len(source.text)
         pending += _imported_by(imports, source)
         if module.directory is not None and source.named(_IMPORTING_BY_NAME):
             pending += submodules(imports, module).values()

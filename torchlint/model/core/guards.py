@@ -13,7 +13,9 @@ from enum import IntEnum
 from torchlint.syntax.mentions import clues
 from torchlint.syntax.source import Source
 
-WORK_LIMIT = 1000
+WORK_LIMIT = 200
+WORK_LIMIT_IN_TRAINING = 600
+"""There the options of a whole program meet, and a lost condition costs the most."""
 """New diagram nodes that one `&` may compute."""
 
 
@@ -69,6 +71,7 @@ class Space:
         """The files that the tests may stand in."""
         self.work = 0
         self.deadline = 0
+        self.limit = WORK_LIMIT_IN_TRAINING
 
     def fresh(self, kind: AtomKind, origin: ast.AST | None = None, subject: object = None) -> Guard:
         self.count += 1
@@ -113,7 +116,7 @@ class Guard:
         if known is not None:
             return known
         space = self.atom.space
-        space.deadline = space.work + WORK_LIMIT
+        space.deadline = space.work + space.limit
         try:
             return _conjoin(self, other, space)
         except _TooLargeError:

@@ -72,7 +72,7 @@ def _drop_path(s: TorchState, call: Call) -> Value:
 @function(*(f"{home}.build_model_with_cfg" for home in _MODEL_HOMES))
 def _build(s: TorchState, call: Call) -> Value | None:
     cls = call.get(0, "model_cls")
-    if type(cls) is not Class:
+    if type(cls) is not Class or not s.m.trains:
         return None
     passed = call.with_args([], {key: each for key, each in call.keywords.items() if "pretrained" not in key})
     passed.open_keywords = True
