@@ -115,13 +115,6 @@ def _trains(source: Source) -> bool:
     return any(getattr(node, "arg", "") == "volatile" for node in source.index.unordered(ast.keyword))
 
 
-def _is_registered_model(function: Function) -> bool:
-    """It only builds, whatever else its file does."""
-    return any(
-        last_name(each) == "register_model" for each in getattr(function.definition, "decorator_list", [])
-    )
-
-
 def _is_in_a_model(source: Source, node: ast.AST) -> bool:
     """A model switches its own parts to freeze or fuse them."""
     classes = (outer for outer in source.ancestors(node) if isinstance(outer, ast.ClassDef))
@@ -145,7 +138,7 @@ class _Entries:
                     self._run_class(item)
                 elif type(item) is Function and not self._was_called(item):
                     trains = self.m.trains
-                    _note_training(self.m, trains and not _is_registered_model(item))
+                    _note_training(self.m, trains and not inspection.is_registered_model(item.definition))
                     with self.m.timeline("function", None) as run:
                         self._enter(run, item, None)
                     _note_training(self.m, trains)

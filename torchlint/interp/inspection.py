@@ -214,3 +214,8 @@ def is_abstract(node: ast.AST, source: Source) -> bool:
     if len(body) == 1 and isinstance(body[0], ast.Raise):
         return True
     return len(body) <= 1 and any("abstract" in last_name(decorator) for decorator in node.decorator_list)
+
+
+def is_registered_model(definition: ast.AST) -> bool:
+    """One of many that only build a model of another size, whatever else their file does."""
+    return any(last_name(each) == "register_model" for each in getattr(definition, "decorator_list", []))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
-from torchlint.interp import budgets
+from torchlint.interp import budgets, inspection
 from torchlint.model.core.values import Call, Const, Function, Object, Value, contents
 
 if TYPE_CHECKING:
@@ -51,7 +51,11 @@ def tally(m: Machine, function: Function, call: Call) -> Tally:
     least, limit = budgets.REPEATS, budgets.REPEATED_STEPS
     if not m.trains and cls is None and all(value.role is None for value in call.values()):
         if m.in_factory:
-            key, least, limit = (call.node, function.definition), 1, budgets.FACTORY_STEPS
+            is_registered = m.run.function is not None and inspection.is_registered_model(
+                m.run.function.definition
+            )
+            key = (None if is_registered else call.node, function.definition)
+            least, limit = 1, budgets.FACTORY_STEPS
         elif function.scope.unit is not m.unit and all(_is_plain((None, each)) for each in call.values()):
             key = function.definition
     found = m.tallies.get(key)
