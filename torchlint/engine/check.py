@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from torchlint.engine.baseline import known_indexes
 from torchlint.engine.coverage import loops_of
+from torchlint.engine.garbage import Collector
 from torchlint.engine.imported import ImportedFindings
 from torchlint.engine.jobs import Fingerprint, Job, Outcome, crash, file_diagnostic, no_dependencies, position
 from torchlint.engine.noqa import Directive, Suppressions, is_our_code, waived_in_file
@@ -79,6 +80,7 @@ class Checker:
 
     def __init__(self) -> None:
         self._project = Project()
+        self.collector = Collector()
         self._imported = ImportedFindings(self._project)
 
     def check(
@@ -148,6 +150,7 @@ class Checker:
         if doubtful - doubtful_reads(old, doubtful.keys()):
             return False
         try:
+            self.collector.tidy()
             imports = self._project.imports_for(new, job.source_roots)
             trace = analyze(new, imports, job.target, job.pinned, None if checked.rests_on_settings else ())
             after = _survey(trace, {})

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 from collections.abc import Callable, Sequence
 
 from torchlint.engine.check import Checker, unreadable
@@ -13,13 +12,10 @@ from torchlint.engine.runtime import with_deep_stack
 from torchlint.model.report.diagnostics import Diagnostic
 from torchlint.syntax.limits import MAX_FILE_BYTES
 
-_OBJECTS_WORTH_COLLECTING = 50_000
-
 
 def work_on_files(checker: Checker, jobs: Sequence[Job]) -> list[Outcome]:
     def work(job: Job) -> Outcome:
-        if gc.get_count()[0] > _OBJECTS_WORTH_COLLECTING:
-            gc.collect(0)  # between files every trace is dead; one that is collected in use lingers
+        checker.collector.tidy()
         return work_on_file(checker, job)
 
     return with_deep_stack(lambda: [work(job) for job in jobs])

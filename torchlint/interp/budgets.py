@@ -5,6 +5,10 @@ STEPS_PER_STATEMENT = 40
 """What one entry point may execute before calls stop being followed, and more for each statement of its file.
 It is a last resort: `repeats` keeps ordinary code far below it."""
 
+FILE_STEPS = 50_000
+"""Once a file has cost this, as a suite of tests can, its other entry points get only `STEPS_ELSEWHERE`.
+All that they record is held at once."""
+
 REPEATS = 3
 REPEATED_STEPS = 5_000
 """A call that was followed this often from one place, at this cost in all, is followed no more."""

@@ -59,9 +59,9 @@ def run_other_script(m: Machine, source: Source) -> None:
 
 
 def _refill(m: Machine) -> None:
-    m.step_limit = m.run_limit = (
-        m.spent + budgets.RUN_STEPS + budgets.STEPS_PER_STATEMENT * m.source.index.statement_count
-    )
+    own = budgets.STEPS_PER_STATEMENT * m.source.index.statement_count
+    is_full = m.spent > budgets.FILE_STEPS + own
+    m.step_limit = m.run_limit = m.spent + (budgets.STEPS_ELSEWHERE if is_full else budgets.RUN_STEPS + own)
 
 
 def _release_globals(m: Machine) -> None:

@@ -16,6 +16,8 @@ from torchlint.syntax.source import Source
 WORK_LIMIT = 200
 WORK_LIMIT_IN_TRAINING = 600
 """There the options of a whole program meet, and a lost condition costs the most."""
+_WORK_AT_FULL_LIMIT = 250_000
+"""Nodes are kept until the file is done, so past this the limit falls, and memory stays bounded."""
 """New diagram nodes that one `&` may compute."""
 
 
@@ -116,7 +118,7 @@ class Guard:
         if known is not None:
             return known
         space = self.atom.space
-        space.deadline = space.work + space.limit
+        space.deadline = space.work + space.limit // (1 + space.work // _WORK_AT_FULL_LIMIT) ** 2
         try:
             return _conjoin(self, other, space)
         except _TooLargeError:
