@@ -15,6 +15,7 @@ from torchlint.api import (
     Site,
     Tensor,
     Trace,
+    calls,
     edits,
     finding_at,
     has_name,
@@ -142,8 +143,20 @@ def _is_on_gpu(trace: Trace, taken: ArrayTaken) -> bool:
         return False  # an entry of a state dict that may have been replaced
     if where and is_callers_choice(trace, taken, taken.places):
         return False
+    if any(_reads_device_name(atom.origin) for atom in taken.guard.atoms):
+        return False
     path = TRUE if is_surely_gpu(taken.places) else taken.guard
     return bool(where) and not tested_device(path, where) and trace.proves(where, taken)
+
+
+def _reads_device_name(test: ast.AST | None) -> bool:
+    """As `"cuda" in str(device)`."""
+    match test:
+        case ast.Compare(
+            ast.Constant(str()), [ast.In() | ast.NotIn()], [ast.Call(ast.Name("str"), [device])]
+        ):
+            return calls.last_name(device) == "device"
+    return False
 
 
 def _computed_at(tensor: Tensor) -> Site | None:

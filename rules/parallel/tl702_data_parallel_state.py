@@ -47,7 +47,8 @@ def check(trace: Trace) -> Iterator[Finding]:
             continue
         seen.add((wrapper, event.site.node))
         inside = set(wrapper.subtree())
-        within = list(trace.events[event.index : event.called.end])
+        # A repeated block's constructor is walked when it is first needed, though it ran before the wrapping.
+        within = [each for each in trace.events[event.index : event.called.end] if not _is_construction(each)]
         members = {(m.module, m.name): m for m in trace.before(event, MemberSet) if m.module in inside}
         reported: set[ast.AST] = set()
         for site, message, related in (
@@ -61,6 +62,10 @@ def check(trace: Trace) -> Iterator[Finding]:
                 yield from finding_at(
                     trace, site, message, [*related, Related(wrapper.built.site, "wrapped here")]
                 )
+
+
+def _is_construction(event: Event) -> bool:
+    return any(getattr(frame.function, "name", "") == "__init__" for frame in event.site.stack())
 
 
 def _lost_writes(

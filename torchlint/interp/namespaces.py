@@ -23,6 +23,7 @@ from torchlint.model.core.values import (
     constant,
 )
 from torchlint.project import closure
+from torchlint.syntax.calls import last_name
 from torchlint.syntax.mentions import mentions
 
 if TYPE_CHECKING:
@@ -66,7 +67,12 @@ def _offered(m: Machine, unit: Unit, seen: tuple[Unit, ...] = ()) -> list[str]:
         is_own = isinstance(statements[-1], (ast.ClassDef, ast.FunctionDef))
         uses = (use for use in source.named([name]) if statements[-1] not in source.ancestors(use))
         is_block = any(type(use) is ast.Name and source.body_around(use) is not source.tree for use in uses)
-        is_offered = name in exported if exported else not (name[0] in "_*" or is_block)
+        # What a command line runs is no part for the program to pick.
+        is_command = any(
+            last_name(getattr(each, "func", each)) in ("command", "group", "main")
+            for each in getattr(statements[-1], "decorator_list", [])
+        )
+        is_offered = name in exported if exported else not (name[0] in "_*" or is_block or is_command)
         if is_offered and (is_own or isinstance(names.lookup(m, unit, name), (Class, Function, Unit))):
             found.append(name)
     for star in names.star_imports(m, unit):

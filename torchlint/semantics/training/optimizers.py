@@ -145,7 +145,11 @@ def consume(s: TorchState, params: Value, call: Call) -> None:
 def _drain_group(s: TorchState, group: Mapping, call: Call) -> Value:
     params = s.m.read(group.entries["params"]) if "params" in group.entries else None
     if isinstance(params, Sequence) and params.kind == "generator":
-        loops.collect(s.m, params, call.node)
+        # torch puts the list into the group itself, so a second optimizer finds it there.
+        drawn = loops.collect(s.m, params, call.node)
+        listed = s.m.sequence(call.node, "list", [], exact=drawn.exact)
+        listed.items = list(drawn.items)
+        s.m.put(group.entries, "params", listed, group.born)
     return NONE
 
 
