@@ -65,7 +65,11 @@ def check(trace: Trace) -> Iterator[Finding]:
 
 
 def _is_construction(event: Event) -> bool:
-    return any(getattr(frame.function, "name", "") == "__init__" for frame in event.site.stack())
+    return any(
+        getattr(frame.function, "name", "") == "__init__"
+        and not any(isinstance(outer, ast.Lambda) for outer in frame.source.ancestors(frame.node))
+        for frame in event.site.stack()
+    )
 
 
 def _lost_writes(

@@ -200,7 +200,9 @@ def _invoke_each(m: Machine, callee: Choice, call: Call) -> Value:
     if type(present) is Choice and len(present.options) > 2:
         # A module that is searched by name also holds helpers, which this call would only make raise.
         fitting = [(guard, each) for guard, each in m.options(present) if not parameters.refuses(each, call)]
-        if fitting and len(fitting) < len(m.options(present)):
+        if not fitting:
+            return unseen(m, call, None)
+        if len(fitting) < len(m.options(present)):
             m.path &= reduce(or_, (guard for guard, _ in fitting))
             present = m.merge(fitting)
     return m.fork(present, lambda option: invoke(m, option, call.with_args(call.args)))
