@@ -13,7 +13,6 @@ SMALLER = {
     "no steps": {"RUN_STEPS": 0, "STEPS_PER_STATEMENT": 0},
     "few steps": {"RUN_STEPS": 16, "STEPS_PER_STATEMENT": 0},
     "no repeats": {"REPEATS": 1, "REPEATED_STEPS": 0, "REPEATED_UPDATES": 1},
-    "early reuse": {"REUSE_AFTER": 0, "REUSE_AFTER_IN_LIBRARY": 0, "UNLIKE_REPLAY_AFTER": 0},
     "shallow calls": {"CALL_DEPTH": 1},
     "narrow choices": {"CHOICE_WIDTH": 1, "PLAIN_CHOICE_WIDTH": 1, "WRITES_KEPT": 1},
     "short sequences": {"UNROLLED_ITEMS": 1, "UNROLLED_NEST": 1, "SEQUENCE_ITEMS": 2, "STRING_LENGTH": 2},
