@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from torchlint.api import FALSE, Finding, Module, ModuleCalled, Related, Site, Trace, finding_at, rule
+from torchlint.api import Finding, Module, ModuleCalled, Related, Site, Trace, finding_at, rule
 
 from ..shared import module_use
 from . import evaluations, mode_repairs, train_mode_uses
@@ -46,13 +46,14 @@ def _in_train_mode(trace: Trace) -> Iterator[_Evaluation]:
         if not call.in_train_mode and not evaluations.is_never_switched(trace, call, model):
             continue
         evaluating = evaluations.only_looked_at(trace, call)
+        if not evaluating:
+            continue
         in_train_mode = uses.unwrapped(call).in_train_mode
         if call.in_train_mode and evaluating & ~in_train_mode:
             # An `eval()` that only some runs meet is a choice, unless training came after it.
-            is_left = evaluations.follows_training(trace, call) and trace.proves(in_train_mode, evaluating)
-            evaluating &= in_train_mode if is_left else FALSE
-        if not evaluating:
-            continue
+            if not (evaluations.follows_training(trace, call) and trace.proves(in_train_mode, evaluating)):
+                continue
+            evaluating &= in_train_mode
         effect, layer = evaluations.active_layer(trace, call, evaluating)
         site = module_use.caller_outside(call)
         if layer is None or not evaluations.is_read(site):

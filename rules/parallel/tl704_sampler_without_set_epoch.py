@@ -105,11 +105,8 @@ def _is_fixed(event: EpochSet, build: SamplerBuilt) -> bool:
 def _is_before_the_loops(told: EpochSet, one_pass: Event) -> bool:
     """As on resuming, where a loop over the loaders tells each of them once."""
     loops = [iteration.loop for iteration in one_pass.iterations if iteration.loop.summarised]
-    is_apart = not any(iteration.loop in loops for iteration in told.iterations)
     is_once = not any(iteration.loop.summarised for iteration in told.iterations)
-    return (
-        told.run is one_pass.run and is_apart and is_once and all(told.index < loop.start for loop in loops)
-    )
+    return told.run is one_pass.run and is_once and all(told.index < loop.start for loop in loops)
 
 
 def _samplers(value: Value, depth: int = 2) -> Iterator[Sampler]:

@@ -57,9 +57,9 @@ def _registrations(m: Machine, table: Mapping) -> Iterator[tuple[Unit, ast.stmt]
         node for node in (home.node, *home.source.ancestors(home.node)) if node in home.source.tree.body
     )
     registrars = _registrars(home.source, top)
-    is_shared = m.library.is_registry(registrars) or _stores_a_parameter(table.site.source)
     if not registrars:
         return
+    is_shared = m.library.is_registry(registrars) or _stores_a_parameter(table.site.source)
     if not is_shared:  # only the table's own file may have more entries for it
         unit = next((each for each in m.units.values() if each.source is home.source), None)
         stores = (each for each in home.source.tree.body if isinstance(each, ast.Assign))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from torchlint.interp import calls, names, picks
+from torchlint.interp import calls, inspection, names, picks
 from torchlint.model.core.grades import GUESSED
 from torchlint.model.core.values import Call, Class, Const, Object, Unit, Value, constant, roles
 from torchlint.model.torch.roles import Module
@@ -13,7 +13,6 @@ from torchlint.semantics.modules import module_tree
 from torchlint.semantics.registry import function, observer
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.training import optimizers
-from torchlint.syntax.calls import last_name
 
 _LAYER_HOMES = ("timm.layers", "timm.models.layers", "timm.layers.drop", "timm.models.layers.drop")
 _MODEL_HOMES = ("timm.models", "timm.models.helpers", "timm.models._builder")
@@ -28,7 +27,7 @@ def _registered(s: TorchState) -> dict[str, Unit]:
             node.name: names.unit_at(m, location) if location else m.unit
             for location, source in [(None, m.source), *m.closure]
             for node in source.tree.body
-            if isinstance(node, ast.FunctionDef) and "register_model" in map(last_name, node.decorator_list)
+            if isinstance(node, ast.FunctionDef) and inspection.is_registered_model(node)
         }
     found: dict[str, Unit] = s.memo["timm models"]
     return found
