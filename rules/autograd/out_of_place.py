@@ -131,8 +131,10 @@ def _keeps_form(trace: Trace, writes: list[Write], failures: Iterable[raising.Fa
 def _operands_in(trace: Trace, write: Write) -> Iterator[Operand]:
     """Of the operations that this run of the write's statement makes."""
     nodes, caller = set(ast.walk(write.site.statement)), write.site.caller
-    for each in trace.all(Operation):
-        if any(frame.caller is caller and frame.node in nodes for frame in each.site.stack()):
+    for each in trace.during(range(write.run.start, write.run.end), Operation):
+        if not each.run.hypothetical and any(
+            frame.caller is caller and frame.node in nodes for frame in each.site.stack()
+        ):
             yield from each.operands
 
 

@@ -88,9 +88,11 @@ def _is_in_optional_forward(write: Write) -> bool:
     """A method that only some option installs as `forward` is mostly the fast one, for inference."""
     source = write.site.source
     names = {outer.name for outer in source.ancestors(write.site.node) if isinstance(outer, ast.FunctionDef)}
+    users = map(source.parent, source.index.by_name.get("forward", ()))
     return any(
-        calls.last_name(assignment.targets[0]) == "forward"
+        isinstance(assignment, ast.Assign)
+        and calls.last_name(assignment.targets[0]) == "forward"
         and calls.last_name(assignment.value) in names
         and isinstance(source.parent(assignment), ast.If)
-        for assignment in source.nodes(ast.Assign)
+        for assignment in users
     )

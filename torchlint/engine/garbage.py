@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 import gc
+import sys
 
 _OBJECTS_WORTH_COLLECTING = 50_000
-_LINGERING_WORTH_COLLECTING = 2
-"""Collections in mid-analysis. A full one also goes through every cached tree, so it waits for these."""
+_BLOCKS_WORTH_SEARCHING = 700_000
+"""Some 60 MB. A full collection also goes through every cached tree, so it waits for this much growth."""
 
 
 class Collector:
     def __init__(self) -> None:
-        self._accounted = _collections()
+        self._blocks = sys.getallocatedblocks()
 
     def tidy(self) -> None:
-        if _collections() - self._accounted >= _LINGERING_WORTH_COLLECTING:
-            gc.collect()
-            self._accounted = _collections()
-        elif gc.get_count()[0] > _OBJECTS_WORTH_COLLECTING:
+        if gc.get_count()[0] > _OBJECTS_WORTH_COLLECTING:
             gc.collect(0)
-            self._accounted += 1
-
-
-def _collections() -> int:
-    return sum(int(generation["collections"]) for generation in gc.get_stats())
+        blocks = sys.getallocatedblocks()
+        if blocks > self._blocks + _BLOCKS_WORTH_SEARCHING:
+            gc.collect()
+            self._blocks = sys.getallocatedblocks()

@@ -14,14 +14,11 @@ from torchlint.syntax.limits import MAX_FILE_BYTES
 
 
 def work_on_files(checker: Checker, jobs: Sequence[Job]) -> list[Outcome]:
-    def work(job: Job) -> Outcome:
-        checker.collector.tidy()
-        return work_on_file(checker, job)
-
-    return with_deep_stack(lambda: [work(job) for job in jobs])
+    return with_deep_stack(lambda: [work_on_file(checker, job) for job in jobs])
 
 
 def work_on_file(checker: Checker, job: Job) -> Outcome:
+    checker.collector.tidy()
     try:
         data = read_file(job.path, MAX_FILE_BYTES)
     except OSError as error:

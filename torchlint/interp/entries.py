@@ -95,6 +95,8 @@ def _trains(source: Source) -> bool:
         match user:
             case ast.Call(ast.Attribute(holder, "load") as callee) if callee is node:
                 found = last_name(holder) == "torch"
+            case ast.Call(ast.Attribute(attr="step") as callee, [_, _, _, *_]) if callee is node:
+                found = False  # a diffusion sampler's
             case ast.Call(ast.Attribute(attr=name) as callee) if callee is node:
                 found = name != "eval" or not _is_in_a_model(source, node)
             case ast.Attribute(attr=member) if telling_name(source, node) == "optim":

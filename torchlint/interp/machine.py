@@ -37,6 +37,7 @@ from torchlint.model.core.values import (
 )
 from torchlint.project.closure import imported_modules
 from torchlint.project.imports import ImportResolver, ProjectModule
+from torchlint.project.outlines import Outline
 from torchlint.syntax.source import Source
 
 EventT = TypeVar("EventT", bound=Event)
@@ -113,9 +114,9 @@ class Machine:
         self.visited: set[ast.AST] = set()
         """Functions that were entered, and first statements of blocks that were run."""
         self.walked: set[ast.AST] = set()
+        """Functions of any file that were entered at all. To skip one again loses little."""
         self.updates = 0
         """The optimizer steps so far."""
-        """Functions of any file that were entered at all. To skip one again loses little."""
         self.too_deep: set[ast.AST] = set()
         """Functions with a caller that we could not follow into them. They are no entry points."""
         self.run_hypothetically: set[ast.AST] = set()
@@ -152,7 +153,7 @@ class Machine:
         self.journal: list[tuple[dict[Any, Any] | object, Any, Any]] = []
 
     @cached_property
-    def closure(self) -> list[tuple[ProjectModule, Source]]:
+    def closure(self) -> list[tuple[ProjectModule, Outline]]:
         return imported_modules(self.imports, self.source)
 
     def site(self, node: ast.AST) -> Site:

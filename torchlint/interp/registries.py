@@ -10,6 +10,7 @@ from torchlint.interp import budgets, decorators, inspection, machine, names, st
 from torchlint.model.core.guards import TRUE
 from torchlint.model.core.settings import ANY, readings
 from torchlint.model.core.values import Class, Function, Mapping, Unit, Value
+from torchlint.project.outlines import registrars_of
 from torchlint.syntax.mentions import mentions
 from torchlint.syntax.source import Source
 
@@ -63,12 +64,17 @@ def _registrations(m: Machine, table: Mapping) -> Iterator[tuple[Unit, ast.stmt]
     if not is_shared:  # only the table's own file may have more entries for it
         unit = next((each for each in m.units.values() if each.source is home.source), None)
         stores = (each for each in home.source.tree.body if isinstance(each, ast.Assign))
-        yield from ((unit, each) for each in stores if unit and _registers(home.source, each, registrars))
+        yield from ((unit, each) for each in stores if unit and registrars & registrars_of(home.source, each))
         return
-    for location, source in [(None, m.source), *m.closure]:
-        if source.named(registrars):
-            unit = names.unit_at(m, location) if location else m.unit
-            yield from ((unit, each) for each in source.tree.body if _registers(source, each, registrars))
+    yield from statements_with(m, registrars)
+
+
+def statements_with(m: Machine, registrars: set[str]) -> Iterator[tuple[Unit, ast.stmt]]:
+    """The statements that may register through these names, in the file and all that it imports."""
+    others = [names.unit_at(m, each) for each, outline in m.closure if registrars & outline.registrars]
+    for unit in (m.unit, *others):
+        if (source := unit.source) is not None:
+            yield from ((unit, each) for each in source.tree.body if registrars & registrars_of(source, each))
 
 
 def _registrars(source: Source, top: ast.AST) -> set[str]:
@@ -88,18 +94,6 @@ def _stores_a_parameter(source: Source) -> bool:
         and any(isinstance(binder, ast.arg) for binder in source.binders(store.value.id, store.value))
         for store in source.nodes(ast.Assign)
     )
-
-
-def _registers(source: Source, statement: ast.stmt, registrars: set[str]) -> bool:
-    heads: list[ast.AST]
-    match statement:
-        case ast.FunctionDef() | ast.ClassDef():
-            heads = [getattr(each, "func", each) for each in statement.decorator_list]
-        case ast.Expr(ast.Call(head)) | ast.Assign([ast.Subscript(head)]):
-            heads = [head]
-        case _:
-            return False
-    return any(registrars & mentions(source, head).names for head in heads)
 
 
 def _names_in(unit: Unit, statement: ast.stmt) -> set[str]:

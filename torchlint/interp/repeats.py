@@ -49,6 +49,8 @@ def tally(m: Machine, function: Function, call: Call) -> Tally:
     cls = getattr(call.args[0], "cls", None) if call.args else None
     key: Hashable = call.node, function.definition, cls, m.run
     least, limit = budgets.REPEATS, budgets.REPEATED_STEPS
+    if not m.trains and function.scope.unit is not m.unit:
+        limit = budgets.STEPS_ELSEWHERE
     if not m.trains and cls is None and all(value.role is None for value in call.values()):
         if m.in_factory:
             is_registered = m.run.function is not None and inspection.is_registered_model(

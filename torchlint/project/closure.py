@@ -7,17 +7,17 @@ from collections.abc import Iterator
 
 from torchlint.project.disk import FOLDER
 from torchlint.project.imports import ImportResolver, ProjectModule
+from torchlint.project.outlines import Outline
 from torchlint.syntax.source import Source
 
 MOST_MODULES = 400
 MOST_CHARACTERS = 2_000_000
-"""Their trees are all held at once, at some sixty bytes for a character."""
-_IMPORTING_BY_NAME = ("import_module", "__import__", "iter_modules", "walk_packages")
+"""Each is parsed once, which a run over one file must wait for."""
 
 
-def imported_modules(imports: ImportResolver, checked: Source) -> list[tuple[ProjectModule, Source]]:
+def imported_modules(imports: ImportResolver, checked: Source) -> list[tuple[ProjectModule, Outline]]:
     """The nearest first. A package that imports by name is taken to import all that is in it."""
-    found: list[tuple[ProjectModule, Source]] = []
+    found: list[tuple[ProjectModule, Outline]] = []
     seen: set[ProjectModule] = set()
     pending = list(_imported_by(imports, checked))
     room = MOST_CHARACTERS
@@ -25,13 +25,13 @@ def imported_modules(imports: ImportResolver, checked: Source) -> list[tuple[Pro
         if module is None or module in seen or len(found) >= MOST_MODULES or room < 0:
             continue
         seen.add(module)
-        source = imports.source(module)
-        if source is None or source is checked:
+        outline = imports.outline(module)
+        if outline is None:
             continue
-        found.append((module, source))
-        room -= len(source.text)
-        pending += _imported_by(imports, source)
-        if module.directory is not None and source.named(_IMPORTING_BY_NAME):
+        found.append((module, outline))
+        room -= outline.characters
+        pending += _imported_by(imports, outline.importer)
+        if module.directory is not None and outline.imports_by_name:
             pending += submodules(imports, module).values()
     return found
 

@@ -23,6 +23,7 @@ from torchlint.syntax.vocabulary import MENTIONS_SYS_PATH
 if TYPE_CHECKING:
     import ast
 
+    from torchlint.project.outlines import Outline
     from torchlint.syntax.document import Document
     from torchlint.syntax.source import Source
 
@@ -94,6 +95,7 @@ class Disk:
         self._contents = _Watched(lambda path: _content(_read(path)))
         self._words = _Watched(lambda path: imported_words(_read(path)))
         self._configs = _Watched(_config)
+        self._outlines = _Watched(self._outline)
         self._sources: OrderedDict[str, tuple[str, Source | None]] = OrderedDict()
         self._characters = 0
 
@@ -102,6 +104,7 @@ class Disk:
         self._contents.refresh()
         self._words.refresh()
         self._configs.refresh()
+        self._outlines.refresh()
 
     def is_current(self, dependencies: Dependencies) -> bool:
         self.refresh()
@@ -130,6 +133,16 @@ class Disk:
 
     def imported_words(self, path: str) -> frozenset[bytes]:
         return self._words.get(path)
+
+    def outline(self, path: str) -> tuple[str, Outline | None]:
+        """As `source`."""
+        return self._outlines.get(path)
+
+    def _outline(self, path: str) -> tuple[str, Outline | None]:
+        from torchlint.project.outlines import outline_of
+
+        digest, source = self.source(path)
+        return digest, outline_of(source) if source else None
 
     def source(self, path: str) -> tuple[str, Source | None]:
         """The digest of the bytes that were parsed, and their program if it parses."""

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from torchlint.project.disk import FILE, FOLDER, LISTING, Config, Dependencies, Disk
 from torchlint.project.importers import has_importer
+from torchlint.project.outlines import Outline
 from torchlint.project.sys_path import Addition, additions
 from torchlint.syntax.document import Document
 from torchlint.syntax.source import Source
@@ -128,6 +129,14 @@ class ImportResolver:
         if file not in self._sources:
             self.dependencies["files"][file], self._sources[file] = self._disk.source(file)
         return self._sources[file]
+
+    def outline(self, module: ProjectModule) -> Outline | None:
+        """None also for the checked file."""
+        if module.file is None or module.file == self._checked_file:
+            return None
+        digest, outline = self._disk.outline(module.file)
+        self.dependencies["files"].setdefault(module.file, digest)
+        return outline
 
     def listing(self, folder: str) -> Mapping[str, str]:
         self._kind(folder, LISTING)

@@ -15,14 +15,14 @@ _LEAVING = (ast.Raise, ast.Return, ast.Continue, ast.Break)
 
 def doubtful_reads(source: Source, names: Collection[str]) -> Counter[str]:
     """How many reads of each of these names are such."""
+    mentions = [node for node in source.named(names) if isinstance(node, ast.Name)]
+    deleted = {node.id for node in mentions if isinstance(node.ctx, ast.Del)}
     return Counter(
-        node.id
-        for node in source.named(names)
-        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and _is_doubtful(source, node)
+        node.id for node in mentions if isinstance(node.ctx, ast.Load) and _is_doubtful(source, node, deleted)
     )
 
 
-def _is_doubtful(source: Source, read: ast.Name) -> bool:
+def _is_doubtful(source: Source, read: ast.Name, deleted: set[str]) -> bool:
     binders = set(source.binders(read.id, read))
     if not binders:
         return False
@@ -32,7 +32,7 @@ def _is_doubtful(source: Source, read: ast.Name) -> bool:
         and parent.func is read
     ):
         return True
-    if any(isinstance(node.ctx, ast.Del) and isinstance(node, ast.Name) for node in source.named([read.id])):
+    if read.id in deleted:
         return True
     if any(isinstance(binder, ast.arg) for binder in binders):
         return False

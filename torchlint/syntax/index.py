@@ -72,7 +72,7 @@ class NodeIndex:
             found[node.attr].append(node)
         return found
 
-    @property
+    @cached_property
     def statement_count(self) -> int:
         """Without docstrings and other constants that stand alone."""
         total = sum(len(nodes) for kind, nodes in self._by_kind.items() if issubclass(kind, ast.stmt))

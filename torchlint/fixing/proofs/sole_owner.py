@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable
-from functools import cache, reduce
+from functools import reduce
 from itertools import zip_longest
 from operator import or_
 
@@ -13,17 +13,18 @@ from torchlint.fixing.proofs.code import MODULE_CALL, OWN_CODE, Code, Region, ru
 from torchlint.fixing.proofs.coverage import Coverage, is_out_of_sight, may_be_hooked, seen_values
 from torchlint.fixing.proofs.evaluation_order import is_of_own_class
 from torchlint.fixing.proofs.handlers import may_go_on, may_survive, may_suspend
+from torchlint.fixing.proofs.holders import Holders
 from torchlint.fixing.proofs.memory import may_not_copy, memory_roots
 from torchlint.fixing.proofs.unwalked import names_handed_on, runs_unwalked_code
 from torchlint.knowledge.operations import only_computes
 from torchlint.model.core.events import Stored, UnseenCall
 from torchlint.model.core.grades import SEEN
 from torchlint.model.core.guards import FALSE
+from torchlint.model.core.sight import Entered
 from torchlint.model.core.sites import Site
 from torchlint.model.core.trace import Trace
 from torchlint.model.core.values import NONE, Value, contents
 from torchlint.model.report.findings import Proof
-from torchlint.model.torch.placement import ArrayTaken
 from torchlint.model.torch.roles import Module, Tensor
 from torchlint.model.torch.tensors import Backward, Write, is_seen_tensor
 from torchlint.model.views.overlap import may_overlap
@@ -51,7 +52,8 @@ def is_sole_owner(trace: Trace, writes: Iterable[Write], rebound: ast.expr | Non
     `writes` are all that the changed code makes.
     """
     source, coverage = trace.source, trace.shared(Coverage)
-    if _backward_is_watched(trace) or trace.shared(Code).is_reflective or trace.shared(runs_unwalked_code):
+    is_watched = trace.shared(_backward_is_watched)
+    if is_watched or trace.shared(Code).is_reflective or trace.shared(runs_unwalked_code):
         return None
     if rebound is not None and not (
         isinstance(rebound, ast.Name) and variables.is_own(source, rebound.id, rebound)
@@ -146,7 +148,7 @@ def is_read_only(trace: Trace, write: Write, reads: Iterable[ast.expr]) -> Proof
             return None
     is_seen = all((values := seen_values(trace, read)) and all(map(is_seen_tensor, values)) for read in reads)
     binds = any(isinstance(node, ast.NamedExpr) for node in region.own)
-    return Proof.SOLE_OWNER if is_seen and not binds and not _backward_is_watched(trace) else None
+    return Proof.SOLE_OWNER if is_seen and not binds and not trace.shared(_backward_is_watched) else None
 
 
 def is_seen_by_others(trace: Trace, write: Write, rebound: ast.expr | None) -> bool:
@@ -336,32 +338,17 @@ class _Aliases:
         """By an object, an array, a global, a suspended generator or code that we cannot see."""
         trace, write = self._trace, self._write
         is_carried = any(root.origin and root.origin.iteration is not write.iteration for root in self._roots)
-        handed_on_in = cache(names_handed_on)
-        for stored in trace.all(Stored):
-            if (stored.index < write.index or is_carried) and any(
-                self._shares(item) for _, item in stored.held
+        for holder, item in trace.shared(Holders).near(write.tensor):
+            if not self._shares(item):
+                continue
+            if isinstance(holder, Entered):
+                if _may_capture(holder.function.definition):
+                    return True
+            elif (holder.index < write.index or is_carried) and (
+                not isinstance(holder, Stored) or _may_outlive_its_call(holder)
             ):
-                site = stored.site
-                is_local = isinstance(stored.key, str) and variables.is_own(
-                    site.source, stored.key, site.node
-                )
-                if stored.holder is not None or not is_local or may_suspend(site):
-                    return True
-                if stored.key in handed_on_in(site.body):
-                    return True
-        for entered in trace.sight.entered:
-            if any(map(self._shares, entered.call.values())) and _may_capture(entered.function.definition):
                 return True
-        arrays = (
-            taken.tensor.value for taken in trace.all(ArrayTaken) if taken.index < write.index or is_carried
-        )
-        handed_over = (
-            value
-            for call in trace.all(UnseenCall)
-            if call.index < write.index or is_carried
-            for value in call.call.values()
-        )
-        return any(map(self._shares, [*arrays, *handed_over]))
+        return False
 
     def _is_alias(self, node: ast.AST) -> bool:
         return isinstance(node, ast.expr) and any(map(self._shares, self._trace.values(node)))
@@ -378,6 +365,17 @@ class _Aliases:
                 elif any(root in self._roots for root in memory_roots(tensor)):
                     return True
         return False
+
+
+def _may_outlive_its_call(stored: Stored) -> bool:
+    site = stored.site
+    is_local = isinstance(stored.key, str) and variables.is_own(site.source, stored.key, site.node)
+    return (
+        stored.holder is not None
+        or not is_local
+        or may_suspend(site)
+        or stored.key in names_handed_on(site.body)
+    )
 
 
 def _may_capture(function: ast.AST) -> bool:

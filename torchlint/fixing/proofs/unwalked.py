@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 
 from torchlint.model.core.trace import Trace
 from torchlint.model.core.values import Mapping, Sequence, contents
 from torchlint.model.torch.roles import Module
 from torchlint.syntax.calls import last_name
+from torchlint.syntax.source import Source
 
 _DESCRIBING = ("shape", "size", "dim", "ndim", "dtype", "device")
 _ASKING = ("len", "isinstance", "type", "is_tensor", "isfinite", "isnan", "isinf")
@@ -38,11 +40,21 @@ def runs_unwalked_code(trace: Trace) -> bool:
     return (
         not all(map(_only_words_it, calls))
         or any(map(_asserts_by_callback, functions))
-        or any(
-            _reaches_out(trace, callback) or _is_given_modules(trace, callback)
-            for callback in _unrun_callbacks(trace)
-        )
+        or _has_callback_with_reach(trace)
     )
+
+
+def _has_callback_with_reach(trace: Trace) -> bool:
+    """Many methods have one name, and so have many variables, so each name is looked into once."""
+    source = trace.source
+    callbacks = list(_unrun_callbacks(trace))
+    holders = cache(partial(_holders_named, trace))
+    if any(_reaches_out(source, callback, holders) for callback in callbacks):
+        return True
+    acting = [each for each in callbacks if _may_act(each)]
+    uses: list[ast.AST] = [each for each in acting if isinstance(each, ast.Lambda)]
+    uses += source.named({each.name for each in acting if isinstance(each, ast.FunctionDef)})
+    return any(_holds_modules(trace, statement) for statement in set(map(source.statement, uses)))
 
 
 def _unrun_callbacks(trace: Trace) -> Iterator[ast.Lambda | ast.FunctionDef]:
@@ -56,38 +68,53 @@ def _unrun_callbacks(trace: Trace) -> Iterator[ast.Lambda | ast.FunctionDef]:
     for function in source.nodes(ast.Lambda):
         if function not in run and source.statement(function) in trace.sight.visits:
             yield function
+    uses = source.named({definition.name for definition in source.nodes(ast.FunctionDef)})
+    handed_out = {
+        use.id
+        for use in uses
+        if isinstance(use, ast.Name) and getattr(source.parent(use), "func", None) is not use
+    }
     for definition in source.nodes(ast.FunctionDef):
-        uses = (use for use in source.named([definition.name]) if isinstance(use, ast.Name))
-        is_handed_out = any(getattr(source.parent(use), "func", None) is not use for use in uses)
         needs_no_name = isinstance(source.parent(definition), ast.ClassDef) or definition.decorator_list
-        if (is_handed_out or needs_no_name) and definition not in run:
+        if (definition.name in handed_out or needs_no_name) and definition not in run:
             yield definition
 
 
-def _reaches_out(trace: Trace, function: ast.Lambda | ast.FunctionDef) -> bool:
+def _holders_named(trace: Trace, name: str) -> set[tuple[ast.AST, ...]]:
+    """The variables of this name that hold a module, a tensor or a container, each as what binds it."""
+    source = trace.source
+    return {
+        tuple(source.binders(name, mention))
+        for mention in source.named([name])
+        if isinstance(mention, ast.Name)
+        and any(
+            value.role is not None or isinstance(value, (Sequence, Mapping))
+            for value in trace.values(mention)
+        )
+    }
+
+
+def _reaches_out(
+    source: Source, function: ast.AST, holders: Callable[[str], set[tuple[ast.AST, ...]]]
+) -> bool:
     """It names a module, a tensor or a container that is not its own."""
-    source, inside = trace.source, set(ast.walk(function))
-    values = (
-        value
+    inside = set(ast.walk(function))
+    return any(
+        tuple(binders) in holders(name.id)
         for name in inside
         if isinstance(name, ast.Name) and not inside.issuperset(binders := source.binders(name.id, name))
-        for mention in source.named([name.id])
-        if isinstance(mention, ast.Name) and source.binders(name.id, mention) == binders
-        for value in trace.values(mention)
     )
-    return any(value.role is not None or isinstance(value, (Sequence, Mapping)) for value in values)
 
 
-def _is_given_modules(trace: Trace, function: ast.Lambda | ast.FunctionDef) -> bool:
-    """It goes into one call with them, as the key does in `sorted(models, key=...)`."""
-    source = trace.source
-    uses = [function] if isinstance(function, ast.Lambda) else source.named([function.name])
-    arguments = (
-        node for use in uses for node in ast.walk(source.statement(use)) if isinstance(node, ast.Name)
-    )
-    held = (item for node in arguments for value in trace.values(node) for _, item in contents(value))
-    calls = (node for node in ast.walk(function) if isinstance(node, ast.Call))
-    return not all(map(_only_words_it, calls)) and any(isinstance(item.role, Module) for item in held)
+def _may_act(function: ast.AST) -> bool:
+    return not all(_only_words_it(node) for node in ast.walk(function) if isinstance(node, ast.Call))
+
+
+def _holds_modules(trace: Trace, statement: ast.stmt) -> bool:
+    """A callback goes into one call with them, as the key does in `sorted(models, key=...)`."""
+    names = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
+    held = (item for node in names for value in trace.values(node) for _, item in contents(value))
+    return any(isinstance(item.role, Module) for item in held)
 
 
 def _only_words_it(call: ast.Call) -> bool:

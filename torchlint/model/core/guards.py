@@ -14,11 +14,11 @@ from torchlint.syntax.mentions import clues
 from torchlint.syntax.source import Source
 
 WORK_LIMIT = 200
+"""New diagram nodes that one `&` may compute."""
 WORK_LIMIT_IN_TRAINING = 600
 """There the options of a whole program meet, and a lost condition costs the most."""
 _WORK_AT_FULL_LIMIT = 250_000
 """Nodes are kept until the file is done, so past this the limit falls, and memory stays bounded."""
-"""New diagram nodes that one `&` may compute."""
 
 
 class AtomKind(IntEnum):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from torchlint.interp import calls, inspection, names, picks
+from torchlint.interp import calls, inspection, names, picks, registries
 from torchlint.model.core.grades import GUESSED
 from torchlint.model.core.values import Call, Class, Const, Object, Unit, Value, constant, roles
 from torchlint.model.torch.roles import Module
@@ -24,9 +24,8 @@ def _registered(s: TorchState) -> dict[str, Unit]:
     m = s.m
     if "timm models" not in s.memo:
         s.memo["timm models"] = {
-            node.name: names.unit_at(m, location) if location else m.unit
-            for location, source in [(None, m.source), *m.closure]
-            for node in source.tree.body
+            node.name: unit
+            for unit, node in registries.statements_with(m, {"register_model"})
             if isinstance(node, ast.FunctionDef) and inspection.is_registered_model(node)
         }
     found: dict[str, Unit] = s.memo["timm models"]

@@ -27,6 +27,8 @@ class _Built:
     run: Run
     """The one that first built it."""
     cost: int = 0
+    late_cost: int = 0
+    """Of those that were put off, and needed after all."""
     examples: dict[Hashable, Module] = field(default_factory=dict)
 
 
@@ -69,7 +71,7 @@ def construct(s: TorchState, module: Module, cls: Class, call: Call, initialise:
     )
     if example and built.cost > reuse_after(s, module) and may_wait and type(constructor) is Function:
         m.sight.skipped.append(constructor)
-        _put_off(s, module, example, initialise)
+        _put_off(s, module, example, built, initialise)
         return
     spent, first = m.spent, len(m.events)
     initialise()
@@ -87,20 +89,28 @@ def _is_given_modules(call: Call) -> bool:
     return any(type(item.role) is Module for value in call.values() for _, item in contents(value))
 
 
-def _put_off(s: TorchState, module: Module, example: Module, initialise: Callable[[], None]) -> None:
+def _put_off(
+    s: TorchState, module: Module, example: Module, built: _Built, initialise: Callable[[], None]
+) -> None:
     m, frame, was_opaque = s.m, s.m.frame, module.opaque
     module.opaque, module.copy_of = True, example
 
     def finish(name: str) -> None:
         if name in MODULE_MEMBERS and name not in _LOOKING_INSIDE:
             return
+        if not m.trains and built.late_cost > budgets.STEPS_ELSEWHERE:
+            return  # it stays like its example, whose class is checked by itself
+        spent = m.spent
         module.value.finish, module.opaque, module.copy_of = None, was_opaque, None
         outer, s.forward = s.forward, module.built_in
+        is_own = m.trains or frame.source is m.source
+        steps = budgets.REPEATED_STEPS if is_own else budgets.STEPS_ELSEWHERE
         # The example's events stand for these, which would be out of their order.
-        with m.at_import(Frame(frame.source, frame.scope, frame.site, m.frame), budgets.REPEATED_STEPS):
+        with m.at_import(Frame(frame.source, frame.scope, frame.site, m.frame), steps):
             m.frame.receiver = module.value
             initialise()
         s.forward = outer
+        built.late_cost += m.spent - spent
         _catch_up(s, module)
 
     module.value.finish = finish
