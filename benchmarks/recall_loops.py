@@ -67,7 +67,9 @@ def _no_zero_grad(project: Project) -> Iterator[Plant]:
             yield from _deleting(project, "TL403", "no zero_grad", clears)
             continue
         for owner in owners:
-            yield from _deleting(project, "TL403", "no zero_grad", _named(clears, "zero_grad", owner))
+            doomed = _named(clears, "zero_grad", owner)
+            if set(_named(reached, "zero_grad", owner)) <= set(doomed):  # or what it calls still clears
+                yield from _deleting(project, "TL403", "no zero_grad", doomed)
 
 
 def _no_train(project: Project) -> Iterator[Plant]:

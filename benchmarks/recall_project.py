@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
@@ -52,6 +53,9 @@ class Project:
             try:
                 self.trees[path] = tree = ast.parse(text := path.read_bytes())
             except (SyntaxError, ValueError):
+                continue
+            if re.search(rb"(?m)^(import|from) (paddle|mindspore|jittor|tensorflow)\b", text):
+                del self.trees[path]
                 continue
             self.texts[path] = text.removeprefix(b"\xef\xbb\xbf")
             for node in ast.walk(tree):

@@ -6,6 +6,7 @@ from torchlint.api import (
     FALSE,
     DropoutApplied,
     Escaped,
+    External,
     Guard,
     Loader,
     ModeSet,
@@ -88,6 +89,24 @@ def active_layer(trace: Trace, call: ModuleCalled, evaluating: Guard) -> tuple[s
                 if effect and part.built is not None and not train_mode_uses.is_transductive(part):
                     return effect, part.built.site
     return "", None
+
+
+def switch_of_unseen_model(trace: Trace, call: ModuleCalled) -> Site | None:
+    """A script that calls `train()` on a model of its own project takes the mode to matter.
+
+    A library's model is left to the coverage report, since the script may be written for another one.
+    """
+    uses, model = trace.shared(module_use.Uses), call.module.unwrapped()
+    made = model.value.call
+    if call.guard.meets(call.grad_enabled) or not model.opaque or model.value.cls is not None:
+        return None
+    if model.copy_of or model.is_from_library or (made is not None and isinstance(made.callee, External)):
+        return None
+    is_over_data = any(_is_loader(each.loop.iterable) for each in call.iterations)
+    is_named = any(guesses.ONLY_SCORES.fits(getattr(at.function, "name", "")) for at in call.site.stack())
+    changes = uses.mode_changes(call)
+    is_evaluation = (is_over_data or is_named) and follows_training(trace, call)
+    return changes[0].site if changes and is_evaluation and call.guard.implies(call.in_train_mode) else None
 
 
 def _unseen_parts(trace: Trace, call: ModuleCalled) -> list[Module]:

@@ -3,7 +3,18 @@
 import ast
 from collections.abc import Iterator
 
-from torchlint.api import Finding, ModeSet, Module, ModuleCalled, Related, Trace, finding_at, rule
+from torchlint.api import (
+    Backward,
+    Finding,
+    ModeSet,
+    Module,
+    ModuleCalled,
+    Related,
+    Trace,
+    calls,
+    finding_at,
+    rule,
+)
 
 from ..shared import module_use
 from . import leftover_modes, mode_repairs
@@ -17,17 +28,16 @@ def check(trace: Trace) -> Iterator[Finding]:
     uses = trace.shared(module_use.Uses)
     stuck: dict[ast.AST, tuple[ModeSet, ModuleCalled]] = {}
     on_purpose: set[Module] = set()
-    trained = {(call.site.node, call.module) for call in uses.differentiated}
+    trained = {(_route(call), call.module): found for call, found in uses.differentiated.items()}
     for call in uses.calls:
         backwards = uses.differentiated.get(call, [])
-        if (
-            not backwards
-            and (call.site.node, call.module) in trained
-            and call.guard.implies(call.grad_enabled)
-        ):
+        earlier = trained.get((_route(call), call.module))
+        if not backwards and earlier and call.guard.implies(call.grad_enabled):
             # A model that returns its loss only in training mode gives the backward pass nothing.
             following = uses.next_backward(call)
             backwards = [following] if following and following.iteration is call.iteration else []
+            if not backwards and _is_only_in_training_mode(earlier[0]):
+                backwards = earlier
         if not backwards or not leftover_modes.mode_matters(trace, call):
             continue
         backward = next((event for event in backwards if leftover_modes.updates(trace, call, event)), None)
@@ -55,6 +65,16 @@ def check(trace: Trace) -> Iterator[Finding]:
         related = [Related(change.site, "eval mode is set here")]
         related += [Related(frame, "this call leaves it in eval mode") for frame in way_there[1:]]
         yield from finding_at(trace, site, message, related, mode_repairs.train_again(change, call, site))
+
+
+def _route(call: ModuleCalled) -> tuple[ast.AST, ...]:
+    return tuple(frame.node for frame in call.site.stack())
+
+
+def _is_only_in_training_mode(backward: Backward) -> bool:
+    """Under `if model.training`, so that in eval mode nothing is learnt at all."""
+    around = backward.site.source.ancestors(backward.site.node)
+    return any(isinstance(outer, ast.If) and calls.last_name(outer.test) == "training" for outer in around)
 
 
 def _never_woken(trace: Trace) -> Iterator[Finding]:

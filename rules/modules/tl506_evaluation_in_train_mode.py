@@ -12,6 +12,7 @@ from . import evaluations, mode_repairs, train_mode_uses
 _DAMAGE = {
     "dropout": "its dropout makes the results random",
     "batch norm": "its batch norm uses, and learns from, the statistics of each batch",
+    "unseen": "any dropout or batch norm in it spoils the results",
 }
 
 
@@ -51,10 +52,15 @@ def _in_train_mode(trace: Trace) -> Iterator[_Evaluation]:
         in_train_mode = uses.unwrapped(call).in_train_mode
         if call.in_train_mode and evaluating & ~in_train_mode:
             # An `eval()` that only some runs meet is a choice, unless training came after it.
-            if not (evaluations.follows_training(trace, call) and trace.proves(in_train_mode, evaluating)):
+            is_chosen = evaluating.meets(uses.unwrapped(call).in_eval_mode)
+            if is_chosen and not evaluations.follows_training(trace, call):
+                continue
+            if not trace.proves(in_train_mode, evaluating):
                 continue
             evaluating &= in_train_mode
         effect, layer = evaluations.active_layer(trace, call, evaluating)
+        if layer is None:
+            effect, layer = "unseen", evaluations.switch_of_unseen_model(trace, call)
         site = module_use.caller_outside(call)
         if layer is None or not evaluations.is_read(site):
             continue
@@ -62,4 +68,5 @@ def _in_train_mode(trace: Trace) -> Iterator[_Evaluation]:
         if reason is None or train_mode_uses.is_part_of_training(trace, call):
             continue
         if not train_mode_uses.samples_on_purpose(trace, call):
-            yield _Evaluation(call, site, effect, reason, [Related(layer, f"the {effect} is here")])
+            note = "the script sets its mode here" if effect == "unseen" else f"the {effect} is here"
+            yield _Evaluation(call, site, effect, reason, [Related(layer, note)])

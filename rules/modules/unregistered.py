@@ -29,8 +29,10 @@ from torchlint.api import (
     Tensor,
     Trace,
     Value,
+    calls,
     contents,
     guesses,
+    layers,
     mentions,
     presumed_role,
 )
@@ -128,7 +130,7 @@ class Care:
         given += [event.held for event in trace.all(GroupAdded, hypothetical=True)]
         managed += [role for group in given for held in group for role in (held.tensor, held.module)]
         for flag in trace.all(GradFlagSet):
-            if flag.freezes and not _is_optional(flag.site):
+            if flag.freezes and not _is_optional(flag.site) and not _is_amid_trained_layers(flag):
                 managed += [flag.module, flag.tensor, flag.tensor.module if flag.tensor else None]
         self.managed = {_source_of(role) for role in managed if role is not None}
         self.escapes: dict[Role, list[Escaped]] = defaultdict(list)
@@ -153,6 +155,15 @@ class Care:
     def is_deliberate(self, role: Role) -> bool:
         """It is frozen, loaded, switched or optimized on its own, or kept somewhere unknown."""
         return _source_of(role) in self.managed or role.value in self.given_away
+
+
+def _is_amid_trained_layers(flag: GradFlagSet) -> bool:
+    """A frozen model is kept apart on purpose. A frozen layer must still move and be saved with the rest."""
+    function = flag.site.function
+    if flag.module is None or flag.module.layer not in layers.WITH_WEIGHTS or function is None:
+        return False
+    made = flag.site.source.nodes_beside(ast.Call, function)
+    return sum(calls.last_name(each.func) in layers.WITH_WEIGHTS for each in made) > 1
 
 
 def _is_optional(site: Site) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+
 from torchlint.api import (
     FALSE,
     Atom,
@@ -53,6 +55,9 @@ def _says_gpu(atom: Atom) -> bool:
 
 
 def _is_about_devices(atom: Atom) -> bool:
+    match atom.origin:
+        case ast.Compare(ast.Name(), [ast.In() | ast.NotIn()], [ast.Attribute() | ast.Name()]):
+            return False  # a cache that has an entry for each device
     subject = atom.subject
     names = [subject] if isinstance(subject, str) else subject.clues if isinstance(subject, Object) else ()
     return guesses.ABOUT_DEVICES.fits(*names, *atom.clues)

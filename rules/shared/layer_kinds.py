@@ -28,7 +28,8 @@ def is_named_like_layer(value: Value) -> bool:
         return False
     name = made.name if made.name != "__call__" else getattr(made.callee, "hint", "")
     is_given = getattr(made.callee, "is_parameter", False)  # as `norm_layer` is
-    return guesses.LAYER_CLASS.fits(name) or (is_given and guesses.MAKES_LAYER.fits(name))
+    is_factory = is_given or guesses.LAYER_FACTORY.fits(name.rpartition(".")[2])
+    return guesses.LAYER_CLASS.fits(name) or (is_factory and guesses.MAKES_LAYER.fits(name))
 
 
 def parts_of(module: Module) -> list[Module]:

@@ -134,7 +134,9 @@ class _Search:
         self.uses = trace.shared(module_use.Uses)
         self.called = {call.module for call in trace.all(ModuleCalled)}
         self.called_classes = {
-            call.module.value.cls for call in trace.all(ModuleCalled) if call.run.kind != "method"
+            call.module.value.cls
+            for call in trace.all(ModuleCalled)
+            if call.run.kind != "method" and not call.is_smoke_test
         }
         self.repacked = {event.tensor for event in trace.all(Repacked)}
         self.moves: dict[Tensor, list[TensorMoved]] = defaultdict(list)

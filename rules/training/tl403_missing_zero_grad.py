@@ -3,16 +3,19 @@ from collections.abc import Iterator
 
 from torchlint.api import (
     Backward,
+    Class,
     Escaped,
     Event,
     Finding,
     Fix,
+    Function,
     GradientsCleared,
     Iteration,
     Module,
     Optimizer,
     Related,
     Sequence,
+    Source,
     Stepped,
     Tensor,
     Trace,
@@ -82,27 +85,53 @@ def _is_own_update(updates: Updates, step: Stepped) -> bool:
     """A method for one update, of a class that built the optimizer and nowhere clears anything."""
     run, built = step.run, step.optimizer.built
     cls = run.instance.cls if run.kind == "method" and run.instance else None
-    if cls is None or len(cls.mro) > 1:
+    if cls is None:
         return False
-    bases = {base.rpartition(".")[2] for base in cls.unseen_bases} - {"object", "Module"}
+    bases = {base.rpartition(".")[2] for base in cls.unseen_bases} - {"object", "Module", "ABC"}
     owns_it = not bases and built is not None and built.run is run.parent and bool(step.optimizer.kind)
     is_manual = (
         bases == {"LightningModule"} and run.function is not None and run.function.name == "training_step"
     )
     if not (owns_it or is_manual):
         return False
-    named = mentions(updates.trace.source)
-    vague = "grad" in named.attributes or any("zero_" in word for word in named.words - {"zero_grad"})
     events = updates.timeline(run)
     stepped = {event.optimizer for event in events if isinstance(event, Stepped)}
     clears = [event for event in events if isinstance(event, GradientsCleared)]
     others = {
         getattr(each.site.node, "func", None) for each in clears if each.owner in stepped - {step.optimizer}
     }
-    spelled = (node for node in updates.trace.source.nodes(ast.Attribute) if node.attr == "zero_grad")
-    if vague or "zero_grad" in named.strings | named.definitions or not others.issuperset(spelled):
+    if any(_may_clear_elsewhere(source, cls, others) for source in _sources_of(cls)):
         return False
     return not any(is_unseen(each) or _may_clear(updates, each, step.optimizer, stepped) for each in events)
+
+
+def _sources_of(cls: Class) -> set[Source]:
+    return {source for base in cls.mro if (source := base.scope.unit.source)}
+
+
+def _may_clear_elsewhere(source: Source, cls: Class, known: set[ast.AST | None]) -> bool:
+    """Anywhere in a file of the class or of a base, but for the base's methods that it replaces."""
+    named = mentions(source)
+    if "grad" in named.attributes or any("zero_" in word for word in named.words - {"zero_grad"}):
+        return True
+    if "zero_grad" in named.strings | named.definitions:
+        return True
+    replaced = {
+        method
+        for base in cls.mro[1:]
+        for method in base.definition.body
+        if isinstance(method, ast.FunctionDef) and not _is_inherited(cls, method)
+    }
+    spelled = (node for node in source.named(["zero_grad"]) if node not in known)
+    return any(replaced.isdisjoint(source.ancestors(node)) for node in spelled)
+
+
+def _is_inherited(cls: Class, method: ast.FunctionDef) -> bool:
+    """As it is, or by way of `super()`."""
+    own = cls.lookup(method.name)
+    if not isinstance(own, Function) or own.definition is method or own.scope.unit.source is None:
+        return True
+    return method.name in mentions(own.scope.unit.source, own.definition).methods
 
 
 def _repeats(updates: Updates, step: Stepped, iteration: Iteration) -> bool:
@@ -141,7 +170,11 @@ def _piles_up(updates: Updates, backward: Backward, step: Stepped, iteration: It
     if any(interval_tests(cure, beyond=backward) and trace.possible(backward, cure) for cure in cures):
         return False
     cures = [cure for cure in cures if iteration in cure.iterations or cure.site.node not in bypassed]
-    return trace.proves(backward, step) and not any(trace.possible(backward, step, cure) for cure in cures)
+    # Another optimizer holds the same weights under some options only, and clears for itself.
+    others = [cure for cure in cures if getattr(cure, "owner", None) in stepped - {step.optimizer}]
+    if any(trace.possible(backward, step, cure) for cure in cures if cure not in others):
+        return False
+    return trace.proves(backward, step, unless=others)
 
 
 def _serves_inner_loop(updates: Updates, cure: Event, step: Stepped, stepped: set[Optimizer]) -> bool:

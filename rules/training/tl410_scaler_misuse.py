@@ -18,6 +18,7 @@ from torchlint.api import (
     Trace,
     Unscaled,
     Write,
+    calls,
     finding_at,
     guesses,
     mentions,
@@ -43,14 +44,15 @@ def check(trace: Trace) -> Iterator[Finding]:
     if not trace.all(LossScaled) and not any(step.scaler for step in trace.all(Stepped)):
         return
     updates = trace.shared(Updates)
-    # One slip upsets the calls around it too, so a loop gets its first finding only.
+    # One slip upsets the calls around it too, so a loop gets its first finding only. A clip upsets none.
     explained: set[ast.AST | None] = set()
+    clipped: set[ast.AST | None] = set()
     about_scale = (_scaled_twice, _stepped_twice, _left_scaled, _not_scaled, _unchecked)
     for judge in (*about_scale, _early_update, _split_update, _missing_update, _early_unscale):
         for event, message, related, fix in judge(updates):
             place = event.iteration.loop.site.node if event.iteration else event.site.body
-            if place not in explained:
-                explained.add(place)
+            if place not in explained and not (isinstance(event, Clipped) and place in clipped):
+                (clipped if isinstance(event, Clipped) else explained).add(place)
                 yield from finding_at(trace, event.site, message, related, fix)
 
 
@@ -103,8 +105,7 @@ def _unchecked(updates: Updates) -> Iterator[Misuse]:
                 tests = (
                     atom for atom in step.guard.atoms - event.guard.atoms if atom.kind is not AtomKind.FREE
                 )
-                named = mentions(step.site.source, step.site.function).words
-                is_checked = any(tests) or guesses.FINITENESS.fits(*named)
+                is_checked = any(tests) or _looks_for_overflow(event, step)
                 others = _steps_around(updates, event)
                 is_checked = is_checked or any(
                     updates.trace.possible(event, other) and other.iteration is step.iteration
@@ -116,6 +117,16 @@ def _unchecked(updates: Updates) -> Iterator[Misuse]:
                 break
             if isinstance(event, (Backward, ScaleRead)) or is_unseen(event):
                 break
+
+
+def _looks_for_overflow(unscale: Unscaled, step: Stepped) -> bool:
+    """A test of the loss, further up or down, says nothing of the gradients."""
+    source, function = step.site.source, step.site.function
+    if unscale.site.function is not function or unscale.site.source is not source:
+        return guesses.FINITENESS.fits(*mentions(source, function).words)
+    names = (node for kind in (ast.Name, ast.Attribute) for node in source.nodes(kind))
+    between = (node for node in names if unscale.site.line <= node.lineno <= step.site.line)
+    return guesses.FINITENESS.fits(*map(calls.last_name, between))
 
 
 def _scaling_behind(updates: Updates, user: Clipped | Stepped) -> LossScaled | None:

@@ -29,10 +29,12 @@ class Cause(NamedTuple):
     kind: str
     """A row of `knowledge/gaps.tsv`."""
     subject: str
+    only: str = ""
+    """The one rule of that row which it concerns."""
 
     @property
     def rules(self) -> tuple[str, ...]:
-        return tuple(_table()[self.kind][0].split())
+        return tuple(code for code in _table()[self.kind][0].split() if self.only in ("", code))
 
     @property
     def reason(self) -> str:

@@ -36,6 +36,7 @@ from torchlint.syntax.source import Source
 
 if TYPE_CHECKING:
     from torchlint.fixing.proofs.second_look import Survey
+    from torchlint.model.core.events import Event
     from torchlint.model.core.trace import Trace
 
 
@@ -183,14 +184,17 @@ class Checker:
             return []
         reports = []
         findings: dict[str, list[Finding]] = {}
+        silences: dict[str, list[Event]] = {}
         for code in codes:
             try:
-                findings[code] = []
+                findings[code], trace.undecided = [], []
                 rule = all_rules()[code].load()
                 findings[code] = found = list(rule.check(trace))
                 if found:
                     new = self._imported.new_here(code, found, job, codes, checked.dependencies)
                     reports += merge(rule, new, source)
+                else:
+                    silences[code] = trace.undecided
             except (Exception, SystemExit) as error:
                 checked.crashes.append(crash(job, f"rule {code}", error))
         for statement, cause in trace.sight.unvisited.items():
@@ -199,7 +203,8 @@ class Checker:
         checked.rests_on_settings = trace.sight.rests_on_settings
         try:
             if with_fixes:
-                checked.loops = loops_of(trace, partial(place_of, job=job, document=checked.document))
+                place = partial(place_of, job=job, document=checked.document)
+                checked.loops = loops_of(trace, silences, place)
         except Exception as error:
             checked.crashes.append(crash(job, "the coverage", error))
         if with_fixes and any(each.fix and each.fix.safe for each in reports):

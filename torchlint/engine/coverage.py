@@ -12,6 +12,7 @@ from torchlint.model.report.coverage import Gap, LoopCoverage
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from torchlint.coverage.doubts import Silences
     from torchlint.model.core.sites import Site
     from torchlint.model.core.trace import Trace
 
@@ -19,14 +20,18 @@ _CALLED = "called"
 """The kind of an entry which only says that a loop calls this function of another file."""
 
 
-def loops_of(trace: Trace, place: Callable[[Site], tuple[str, int, int | None]]) -> list[LoopCoverage]:
+def loops_of(
+    trace: Trace, silences: Silences, place: Callable[[Site], tuple[str, int, int | None]]
+) -> list[LoopCoverage]:
     """`place` gives a site's path, line and cell as the output spells them."""
+    from torchlint.coverage.doubts import doubts_in
     from torchlint.coverage.gaps import causes_in
     from torchlint.coverage.loops import find_loops, updates_elsewhere
 
     loops = []
     for found in find_loops(trace):
         causes = causes_in(trace, found)
+        causes += doubts_in(trace, found, silences, {code for each in causes for code in each.rules})
         gaps = (
             Gap(*at[:2], cause.reason, cause.rules, at[2]) for cause in causes if (at := place(cause.site))
         )

@@ -309,6 +309,9 @@ def _call_function(m: Machine, function: Function, call: Call) -> Value:
             return run_body(m, function, call, None)
         receiver = call.args[0] if call.args and function.owner_class else None
         call.name = function.name
+        if m.trains and m.takes_settings and not is_abstract:
+            m.sight.rests_on_settings = True  # what it hands on to other files is guessed from names
+            call.inner_names = forgetting.names_within(function, receiver)
         if isinstance(receiver, Object) and m.library.keeps_to_itself(receiver, function):
             escapes.escape_holdings(m, receiver, call)
             result = unseen(m, call.with_args(call.args[1:]), receiver)

@@ -28,16 +28,18 @@ from torchlint.syntax.source import Source
 
 _DRIVING = ("train", "fit", "evaluate", "validate", "instantiate", "Trainer", "parse_args")
 _LOOPING = ("fit", "train", "run", "learn", "train_loop", "run_loop")
+_PLAIN_BASES = (["builtins.object"], ["torch.nn.Module"], ["abc.ABC"])
+"""With any other, a framework calls the methods."""
 _STEPS = ("training_step", "train_step", "compute_loss")
 
 
 def run_file(m: Machine) -> None:
-    main = m.run
+    main, m.is_library = m.run, not _trains(m.source)
     _refill(m)
     statements.execute(m, m.source.tree.body)
     main.end = len(m.events)
     _release_globals(m)
-    _note_training(m, _trains(m.source))
+    _note_training(m, not m.is_library)
     _Entries(m).run_all()
 
 
@@ -171,6 +173,9 @@ class _Entries:
             m.library.construct(instance, cls, call, initialise)
             if not m.path:
                 m.path = TRUE
+            for method in self._setting_up(cls):
+                self._enter(built, method, instance)
+                built.function, m.path = constructor if type(constructor) is Function else None, TRUE
             if (loop := m.library.loop_of(instance, call)) is not None:
                 with m.timeline("method", built) as run:
                     run.instance = instance
@@ -201,6 +206,23 @@ class _Entries:
             wanted = method.node not in self.m.visited or self.m.library.needs_entry(method)
             wanted = wanted and method.node not in self.m.too_deep
             if wanted and method.name != "__init__" and method.owner_class is cls:
+                yield method
+
+    def _setting_up(self, cls: Class) -> Iterator[Function]:
+        """A second constructor, such as `load` or `build`, which alone makes what the other methods use."""
+        m, constructor = self.m, cls.lookup("__init__")
+        if not m.trains or not m.takes_settings or cls.unseen_bases[:1] not in ([], *_PLAIN_BASES):
+            return
+        first: set[str] = set()
+        if type(constructor) is Function and (source := constructor.scope.unit.source):
+            first = inspection.attributes_made(constructor.definition, source)
+        for method in self._unreached(cls):
+            made = set(inspection.attributes_set(method.definition, m.source))
+            # Callers may do anything to the constructor's model before an optimizer takes it.
+            read = m.source.nodes_beside(ast.Attribute, method.definition)
+            taken = {last_name(each.value) for each in read if each.attr.endswith("parameters")}
+            if made - first and taken.isdisjoint(first) and m.library.sets_up(method.name):
+                m.sight.rests_on_settings = True
                 yield method
 
     def _inherited_loops(self, cls: Class) -> Iterator[Function]:

@@ -21,6 +21,7 @@ from torchlint.model.core.values import (
     Value,
     alternatives,
 )
+from torchlint.syntax.calls import last_name
 
 if TYPE_CHECKING:
     from torchlint.interp.machine import Machine
@@ -36,6 +37,8 @@ class _Writes(NamedTuple):
     """The containers that it stores into."""
     outer_names: tuple[str, ...]
     callees: tuple[_Chain, ...]
+    names: frozenset[str]
+    """The last of each callee and attribute, whatever leads up to it."""
 
 
 def lost_value(name: Hashable = "") -> Object:
@@ -50,6 +53,20 @@ def forget_writes(m: Machine, function: Function, call: Call | None) -> None:
     parameters = [parameter.arg for parameter in (*spec.posonlyargs, *spec.args)]
     given = {} if call is None else dict(zip(parameters, call.args, strict=False)) | call.keywords
     _forget(m, function, given, set())
+
+
+def names_within(function: Function, receiver: Value | None) -> set[str]:
+    """What it calls and assigns, by last name, with its file's functions and its receiver's methods."""
+    found: set[str] = set()
+    cls, pending = getattr(receiver, "cls", None), [function]
+    for current in pending:
+        writes = _writes_of(current.definition)
+        found |= writes.names
+        for *holder, name in writes.callees:
+            callee = (cls and cls.lookup(name)) if holder else _variable(current, name)
+            if type(callee) is Function and callee not in pending:
+                pending.append(callee)
+    return found
 
 
 def _forget(m: Machine, function: Function, given: dict[str, Value], done: set[Hashable]) -> None:
@@ -180,11 +197,14 @@ def _chain(node: ast.AST) -> _Chain:
 def _writes_of(definition: ast.AST) -> _Writes:
     attributes, items, callees = [], [], []
     outer_names: list[str] = []
+    names = set()
     for node in ast.walk(definition):
         if type(node) is ast.Call:
             callees.append(_chain(node.func))
+            names.add(last_name(node.func))
         elif type(node) is ast.Attribute and type(node.ctx) is not ast.Load:
             attributes.append(_chain(node))
+            names.add(node.attr)
         elif type(node) is ast.Subscript and type(node.ctx) is not ast.Load:
             items.append(_chain(node.value))
         elif isinstance(node, (ast.Global, ast.Nonlocal)):
@@ -193,4 +213,6 @@ def _writes_of(definition: ast.AST) -> _Writes:
     def distinct(chains: list[_Chain]) -> tuple[_Chain, ...]:
         return tuple(dict.fromkeys(filter(None, chains)))
 
-    return _Writes(distinct(attributes), distinct(items), tuple(outer_names), distinct(callees))
+    return _Writes(
+        distinct(attributes), distinct(items), tuple(outer_names), distinct(callees), frozenset(names)
+    )

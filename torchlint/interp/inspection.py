@@ -138,6 +138,15 @@ def attributes_set(node: ast.AST, source: Source) -> tuple[str, ...]:
     )
 
 
+def attributes_made(node: ast.AST, source: Source) -> set[str]:
+    """Without those that it only sets to None."""
+    assignments = (each for each in statements_in(getattr(node, "body", [])) if isinstance(each, ast.Assign))
+    empty = (each for each in assignments if getattr(each.value, "value", ...) is None)
+    return set(attributes_set(node, source)) - {
+        last_name(target) for each in empty for target in each.targets
+    }
+
+
 @kept_with_node
 def rebound_globals(node: ast.Module, source: Source) -> frozenset[str]:
     """The names that some function declares `global`."""

@@ -55,6 +55,9 @@ def read(m: Machine, holder: Value, index: Value, node: ast.AST) -> Value:
         return m.fork(index, partial(_entry, m, holder, node=node))
     if type(holder) is Class:
         return holder
+    is_modules = type(holder) is External and holder.name == "sys.modules"
+    if is_modules and (module := namespaces.loaded_module(m, index, node)):
+        return module
     if holder.operator == "any":
         m.library.rejoin(holder)
     if holder.operator == "vars" and (named := namespaces.attribute(m, holder.operands[0], index, node)):

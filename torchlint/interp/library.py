@@ -94,6 +94,9 @@ class Library(Protocol):
     def is_epoch_loop(self, words: Iterable[str]) -> bool:
         """Whether a loop that uses these words looks like one that trains."""
 
+    def sets_up(self, method: str) -> bool:
+        """Whether a method of this name is one that callers run once, before the others."""
+
     def is_registry(self, names: set[str]) -> bool:
         """Whether a table that goes by one of these names may be filled by other files."""
 

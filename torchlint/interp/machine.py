@@ -11,7 +11,8 @@ import ast
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
+from operator import or_
 from typing import Any, TypeVar
 
 from torchlint.interp import budgets, escapes, forgetting
@@ -145,8 +146,10 @@ class Machine:
         self.registrations: dict[Value, list[tuple[Unit, ast.stmt]]] = {}
         self.registered: set[ast.stmt] = set()
         self.is_registering = False
+        self.is_library = False
+        """It is a file of models, in which nothing trains, evaluates or loads."""
         self.trains = True
-        """False for a file of models, in which nothing trains, evaluates or loads."""
+        """False for the functions and classes of such a file, which get a shorter walk."""
         self.in_factory = False
         """The entry point is a function of such a file."""
         self.epoch = 0
@@ -229,7 +232,7 @@ class Machine:
             value.path_asked, value.fitting = self.path, _fitting(value.options, self.path)
         return value.fitting
 
-    def merge(self, options: Options[Value]) -> Value:
+    def merge(self, options: Options[Value], is_column: bool = False) -> Value:
         if len(options) == 1:
             return options[0][1]
         path = self.path
@@ -252,10 +255,39 @@ class Machine:
             )
         if fits:
             return Choice(flat)
+        if not is_column and (rows := self._by_columns(flat)) is not None:  # a list may hold itself
+            return rows
+        if len(flat) > budgets.CANDIDATES and all(map(self._is_candidate, values[: budgets.CANDIDATES // 2])):
+            return self._with_rest_blurred(flat, budgets.CANDIDATES // 2)
         blurred = self.blur(values)
         # A test of it would hide the conditions that chose among the alternatives.
         blurred.is_lost = True
         return blurred
+
+    def _by_columns(self, options: list[tuple[Guard, Value]]) -> Value | None:
+        """Many models each return a few tensors. Those of one length become one list of alternatives."""
+        alike: dict[tuple[str, int], list[tuple[Guard, list[Value]]]] = {}
+        for guard, value in options:
+            row = value.plain() if type(value) is Sequence and value.role is None else None
+            if not row or not any(item.role or type(item) is Choice for item in row):
+                return None
+            assert type(value) is Sequence
+            alike.setdefault((value.kind, len(row)), []).append((guard, row))
+        if len(alike) > budgets.CHOICE_WIDTH:
+            return None
+        joined: list[tuple[Guard, Value]] = []
+        for (kind, length), rows in alike.items():
+            columns = [self.merge([(guard, row[at]) for guard, row in rows], True) for at in range(length)]
+            joined.append((reduce(or_, (guard for guard, _ in rows)), self.sequence(None, kind, columns)))
+        self.sight.out_of_sight.update(value for _, value in options if isinstance(value, Object))
+        return self.merge(joined)
+
+    def _with_rest_blurred(self, options: list[tuple[Guard, Value]], kept: int) -> Choice:
+        start, rest = self.path, ~reduce(or_, (guard for guard, _ in options[:kept]))
+        self.path &= rest
+        blurred = self.blur([value for _, value in options[kept:]])
+        self.path, blurred.is_lost = start, True
+        return Choice([*options[:kept], (rest, blurred)])
 
     def _is_candidate(self, value: object) -> bool:
         if type(value) is Choice:

@@ -174,6 +174,15 @@ def import_by_name(m: Machine, name: Value, package: Value | None, node: ast.AST
     )
 
 
+def loaded_module(m: Machine, name: Value, node: ast.AST) -> Value | None:
+    """`sys.modules[name]`."""
+    if constant(name) in ("", "__main__"):
+        return m.frame.scope.unit if m.takes_settings else None
+    found = import_by_name(m, name, None, node) if m.takes_settings else None
+    m.sight.rests_on_settings |= found is not None
+    return found
+
+
 def locate(m: Machine, dotted: str, node: ast.AST) -> Value | None:
     """What a name such as `models.vit.ViT` stands for."""
     first, *rest = dotted.split(".")

@@ -90,7 +90,7 @@ TRANSFORM = Guess(
 MODEL_PART = Guess(
     "embed|posit|encod|decod|loss|criterion|attention|attn|filter|sample|grid|anchor|pool|head|block|layer|net|model|rope|rotary|warp|ssim|stft"
 )
-KEPT_ON_HOST = Guess("len|size|shape|count|num|idx|ind|ids?$|step|^[tnk]$|scale|weight")
+KEPT_ON_HOST = Guess("len|size|shape|count|num|idx|ind|ids?$|step|^[tnk]$|scale|weight", unless="^edge_")
 LAYER = Guess(
     r"^((fc|conv|bn|layer|linear|block|stage)_?\d*|layers|blocks|features|classifier|backbone|(en|de)coder"
     r"|bert|base_model|embeddings)$",
@@ -104,7 +104,7 @@ TARGET = Guess(r"target|label|truth|true|^(y|gt)(_|$)|_(y|gt)$")
 LABELS = Guess(r"^(\w+_)?(targets?|labels?|y|gt|masks?)(_true|_batch|_train)?$")
 SETTINGS = Guess("^(args|opts?|options|cfg|conf|config|flags|hparams)$")
 CONFIG_FILE = Guess("conf|cfg|opt|yaml|param|^fname$")
-CONFIG_FOLDER = Guess("^(conf|cfg|option|setting)")
+CONFIG_FOLDER = Guess("^(conf|cfg|option|setting|experiment)")
 CONFIG_CONVERTER = Guess(r"^_?dict_?(2|to)_?(name|none|obj|attr|config|munch|easy|ns$)")
 CONFIG_WRAPPER = Guess(
     r"(Dict|dict|Munch|munchify|Box|CfgNode|DictConfig|copy|clone|OmegaConf\.(create|merge|to_\w+))$",
@@ -189,13 +189,17 @@ MAY_SET_MODE = Guess(
     r"train|eval|mode(?!l)|fit|freez|test|valid|predict|infer|set|switch|phase|step|prepare|able",
     any_case=False,
 )
+SWITCHES_MODE = Guess(
+    "^(train|eval)$|(^|_)(set|to|switch)_(train|eval|mode)|freez|^(evaluate|validate|test|fit)$"
+)
+USES_GRADIENTS = Guess("^(step|backward|update)$|grad(?<!no_grad)|optimi|unscale")
 MAY_DIFFERENTIATE = Guess("backward|grad|step|optim|train|learn|attack|jacob|hess|saliency|attribut|scale")
 MAY_TOUCH_GRADIENTS = Guess(
     "grad|backward|backprop|zero|step|optim|scaler|unscale|hook", unless="nonzero|zeros"
 )
 TRAINING_PART = Guess("opt|model|net|solver|policy|actor")
 MAY_COMMUNICATE = Guess("barrier|sync|reduce|gather|scatter|broadcast|wait|worker|serve")
-STEPS_SOMETHING_ELSE = Guess("env|sched|prof|bar|game|sim")
+STEPS_SOMETHING_ELSE = Guess("env|sch(ed|l|$)|prof|bar|game|sim|log|meter$|writer|timer|monitor|^xm$")
 LOGGING = Guess("log|print|save|record|plot|report")
 SETS_LEARNING_RATE = Guess(r"(adjust|set|get|update|decay|poly)_?(lr|learning_?rate)")
 LEAVES_STATE_IN_PLACE = Guess("sched|warmup|lr|learning_rate|save|log")
@@ -207,6 +211,7 @@ LEAVES_MODE = Guess(
 )
 MODEL_OUTPUT = Guess("out|pred")
 MAKES_LAYER = Guess("norm|conv|layer|block")
+LAYER_FACTORY = Guess("^_?(build|create|make)_")
 MOMENT = Guess("^[mvn]$|avg|moment|buf")
 COUNTS_TRAINING = Guess("epoch|backward|train|^optimi")
 SEEDING = Guess("seed")
@@ -235,6 +240,7 @@ DROPS_ON_PURPOSE = Guess(
     r"(^|_)(MC|mc_)|MC[A-Z_]|MC$|(?i:monte|bayes|uncertain|always|permanent|prenet|sampl)", any_case=False
 )
 PROBES = Guess("init|setup|build|make|shape|size|dim", any_case=False)
+SETS_UP = Guess(r"^(load|setup|set_up|(build|init|initiali[sz]e|create|prepare)(_(model|net|optim)\w*)?)$")
 UNIT_TEST = Guess("^test_", any_case=False)
 HOOK_OR_HELPER = Guess("^(_(?!_)|on_)", any_case=False)
 LISTS_PARAMETERS = Guess("param", unless="reset|init")

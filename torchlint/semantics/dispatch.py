@@ -10,6 +10,7 @@ from typing import Any
 from torchlint.interp import inspection
 from torchlint.interp.library import Exit
 from torchlint.knowledge import guesses
+from torchlint.knowledge.tensor_api import FACTORIES
 from torchlint.model.core.events import Event, Stored, UnseenCall
 from torchlint.model.core.guards import TRUE
 from torchlint.model.core.values import Call, Class, External, Function, Object, Sequence, Value
@@ -199,6 +200,9 @@ class Dispatcher(TorchState):
     def is_epoch_loop(self, words: Iterable[str]) -> bool:
         return guesses.COUNTS_TRAINING.fits(*words)
 
+    def sets_up(self, method: str) -> bool:
+        return guesses.SETS_UP.fits(method)
+
     def is_registry(self, names: set[str]) -> bool:
         return guesses.REGISTRY.fits(*names)
 
@@ -241,8 +245,19 @@ class Dispatcher(TorchState):
     def needs_entry(self, function: Function) -> bool:
         # A `forward` that only ran without gradients has not shown what training does to it.
         if function.name == "forward":
-            return function.definition not in self.forwards_with_grad
+            return function.definition not in self.forwards_with_grad or self._hides_a_tensor(function)
         return hooks.awaits_entry(self, function)
+
+    def _hides_a_tensor(self, forward: Function) -> bool:
+        """A branch that makes one was switched off by this file's arguments. Other files may pass others."""
+        m = self.m
+        blocks = (each for each in m.source.nodes_beside(ast.If, forward.definition) if not m.trains)
+        return any(
+            each.body[0] in m.run_hypothetically
+            and each.body[0] not in m.visited
+            and not mentions(m.source, each).methods.isdisjoint(FACTORIES)
+            for each in blocks
+        )
 
     def loop_of(self, instance: Object, call: Call) -> Callable[[], None] | None:
         return trainers.loop_of(self, instance, call)

@@ -79,13 +79,13 @@ def from_method(s: TorchState, value: Object, name: str, call: Call) -> None:
         ):
             module_tree.as_module(s, value)
     elif name in ("zero_grad", "step", "load_state_dict", "state_dict"):
-        if (isinstance(latent, Module) and name != "step") or (
-            name == "zero_grad"
-            and named_like_model(*value.clues)
-            and not guesses.OPTIMIZER.fits(*value.clues)
+        is_named = guesses.OPTIMIZER.fits(*value.clues)
+        if not is_named and (
+            (isinstance(latent, Module) and name != "step")
+            or (name == "zero_grad" and named_like_model(*value.clues))
         ):
             module_tree.as_module(s, value)
-        elif name == "zero_grad" or guesses.OPTIMIZER.fits(*value.clues):
+        elif name == "zero_grad" or is_named:
             optimizers.as_optimizer(s, value)
         elif name == "state_dict" and isinstance(value.role, Checkpoint):
             module_tree.as_module(s, value)

@@ -50,7 +50,7 @@ def shape_result(s: TorchState, call: Call, receiver: Value | None, result: Obje
         if isinstance(role, (Module, Optimizer)):
             s.m.emit(Escaped(role, call, own_method=True), call.site)
         if isinstance(role, Module):
-            module_state.note_unseen_method(s, role, call.name)
+            module_state.note_unseen_method(s, role, call)
             module = role if role.confirmed else None
         if isinstance(receiver.role, Tensor):
             inputs.append(receiver)

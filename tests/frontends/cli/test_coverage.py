@@ -74,3 +74,48 @@ def test_a_config_that_does_not_parse_is_named_beside_the_gap(tmp_path):
 def test_a_format_with_no_form_for_it_is_refused(tmp_path):
     result = workspace(tmp_path, {"train.py": WHOLE}).run("--coverage", "--output-format", "sarif")
     assert result.returncode == 2 and "no sarif form" in result.stderr
+
+
+SAMPLED = """\
+import vendor
+model = nn.Linear(4, 4)
+optimizer = optim.SGD(model.parameters(), 0.1)
+for x in DataLoader(data, batch_sampler=vendor.Endless(DistributedSampler(data))):
+    optimizer.zero_grad()
+    model(x).sum().backward()
+    optimizer.step()
+"""
+OPTIONAL = """\
+parser = argparse.ArgumentParser()
+parser.add_argument("--rate", default=0.0)
+model = nn.Sequential(nn.Linear(4, 4), nn.Dropout(parser.parse_args().rate))
+model.load_state_dict(torch.load("model.pt", map_location="cpu"))
+with torch.no_grad():
+    for x in DataLoader(data):
+        print(model(x))
+"""
+TIED = """\
+import vendor
+model = nn.Sequential(nn.Linear(4, 4), nn.Dropout())
+optimizer = optim.SGD(model.parameters(), 0.1)
+for x in loader:
+    optimizer.zero_grad()
+    model(x).sum().backward()
+    optimizer.step()
+    model.eval()
+    with torch.no_grad():
+        print(model(x))
+    if vendor.is_ready():
+        model.train()
+"""
+
+
+@pytest.mark.parametrize(
+    ("script", "named", "rule"),
+    [(SAMPLED, "never told", "TL704"), (OPTIONAL, "zero by default", "TL506"), (TIED, "worked out", "TL505")],
+)
+def test_a_rule_that_is_in_doubt_says_so(script, named, rule, tmp_path):
+    work = workspace(tmp_path, {"train.py": script})
+    assert rule not in work.run().stdout
+    loops = json.loads(work.run("--coverage", "--output-format", "json").stdout)
+    assert any(named in gap["reason"] and gap["rules"] == [rule] for loop in loops for gap in loop["gaps"])

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Sequence
+from functools import reduce
+from operator import and_
 
 from torchlint.model.core.guards import FALSE, TRUE, Atom, AtomKind, Guard
 
@@ -41,6 +43,12 @@ def proves(evidence: Sequence[Guard], cures: Iterable[Guard]) -> bool:
         if uncured.always(frozenset(undecided) - granted) is not FALSE:
             return True
     return False
+
+
+def is_undecided(evidence: Sequence[Guard], cures: Iterable[Guard]) -> bool:
+    """For what `proves` refused: some path has it all the same, and only our ignorance stood in the way."""
+    uncured = reduce(and_, (*evidence, *(~cure for cure in cures)), TRUE)
+    return bool(uncured.without(frozenset(a for a in uncured.atoms if a.kind is AtomKind.UNLIKELY)))
 
 
 def _granted(atoms: Iterable[Atom], leading: Guard, last: Guard, together: Guard) -> set[Atom]:

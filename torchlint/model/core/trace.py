@@ -12,8 +12,8 @@ from typing import Any, TypeVar, cast
 
 from torchlint.knowledge.versions import AllowedTorch, TorchVersion
 from torchlint.model.core.events import Event, Run
-from torchlint.model.core.evidence import proves
-from torchlint.model.core.guards import Guard, Space
+from torchlint.model.core.evidence import is_undecided, proves
+from torchlint.model.core.guards import TRUE, Guard, Space
 from torchlint.model.core.sight import Sight
 from torchlint.model.core.values import Const, Role, Value, alternatives
 from torchlint.syntax.source import Source
@@ -46,6 +46,8 @@ class Trace:
         """Every event, at its `index`."""
         self.runs = runs
         self.sight = sight
+        self.undecided: list[Event] = []
+        """Where `proves` failed for want of knowledge, since the engine last emptied this."""
         self._seen = seen
         self._dead = dead
         self._space = space
@@ -95,15 +97,24 @@ class Trace:
 
     def proves(self, *evidence: Evidence, unless: Iterable[Evidence] = ()) -> bool:
         """Whether all the evidence, given in order, can happen on one path with none of the cures."""
-        return proves([_guard(item) for item in evidence], map(_guard, unless))
+        guards, cures = [_guard(item) for item in evidence], [_guard(item) for item in unless]
+        if proves(guards, cures):
+            return True
+        last = next((item for item in reversed(evidence) if isinstance(item, Event)), None)
+        if last is not None and is_undecided(guards, cures):
+            self.undecided.append(last)
+        return False
 
     def possible(self, *evidence: Evidence) -> bool:
         """Whether these can happen together at all. For reasons to stay silent or to distrust a fix."""
         guards = [_guard(item) for item in evidence]
-        together = guards[0]
-        for guard in guards[1:]:
+        *others, last = guards
+        together = TRUE
+        for guard in others:
+            if not guard.meets(last):  # unlike `&`, this cannot grow too large and lose the answer
+                return False
             together &= guard
-        return bool(together)
+        return together.meets(last)
 
     def always(self, consequence: Evidence, given: Evidence) -> bool:
         return _guard(given).implies(_guard(consequence))

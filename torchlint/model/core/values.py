@@ -305,7 +305,10 @@ class Bound(Object):
 class Call:
     """The arguments of one call."""
 
-    __slots__ = ("args", "callee", "keywords", "name", "node", "open_args", "open_keywords", "site", "spread")
+    __slots__ = (
+        "args", "callee", "inner_names", "keywords", "name", "node", "open_args", "open_keywords", "site",
+        "spread",
+    )  # fmt: skip
 
     def __init__(self, site: Site, args: list[Value], keywords: dict[str, Value]) -> None:
         self.site = site
@@ -319,6 +322,8 @@ class Call:
         self.name = ""
         """The dotted name of an external callee, or a method's name."""
         self.callee: Value | None = None
+        self.inner_names: set[str] | None = None
+        """For a function of the project that is not followed: what it and its helpers call and assign."""
 
     def get(self, position: int | None, *keywords: str) -> Value | None:
         if position is not None and position < (self.spread[0] if self.spread else len(self.args)):
@@ -333,7 +338,7 @@ class Call:
 
     def with_args(self, args: list[Value], keywords: dict[str, Value] | None = None) -> Call:
         call = Call(self.site, args, self.keywords if keywords is None else keywords)
-        call.name, call.callee = self.name, self.callee
+        call.name, call.callee, call.inner_names = self.name, self.callee, self.inner_names
         if keywords is None:
             call.open_args, call.open_keywords = self.open_args, self.open_keywords
             call.spread = self.spread

@@ -250,3 +250,5 @@ class ModuleCalled(Event):
     end: int = 0
     is_replayed: bool = False
     """An equal block was walked before, so the layers of this one have no events."""
+    is_smoke_test: bool = False
+    """It only tries the model out, and so tells nothing of where other files run it."""

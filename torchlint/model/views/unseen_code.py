@@ -12,6 +12,8 @@ from torchlint.syntax.calls import last_name
 
 def may_touch_gradients(event: UnseenCall) -> bool:
     call, receiver = event.call, event.receiver
+    if call.inner_names is not None:
+        return guesses.USES_GRADIENTS.fits(*call.inner_names)
     name, holder = call.name.rpartition(".")[2], getattr(receiver, "hint", "")
     if name == "step" and call.args:
         return False  # an environment's; an optimizer among the arguments escapes by itself
@@ -40,4 +42,6 @@ def may_use_optimizer(event: Escaped) -> bool:
     role = event.role
     if event.call is None or not isinstance(role, (Optimizer, Scaler)):
         return False
+    if event.call.inner_names is not None:
+        return guesses.USES_GRADIENTS.fits(*event.call.inner_names)
     return isinstance(role, Scaler) or role.confirmed or not event.own_method

@@ -103,5 +103,5 @@ def _restart(s: TorchState, call: Call) -> None:
 @protocol(Sampler, "escaped")
 @protocol(Loader, "escaped")
 def _handed_over(s: TorchState, role: Loader | Sampler, call: Call | None) -> None:
-    if call is not None:
+    if call is not None and (call.inner_names is None or any("epoch" in name for name in call.inner_names)):
         s.m.emit(LoaderHandedOver(role), call.site)

@@ -105,7 +105,7 @@ def _leaves_alone(s: TorchState, call: Call, receiver: Object | None, detail: st
 
 @effect
 def _returns_first(s: TorchState, call: Call, receiver: Object | None, detail: str) -> Value | None:
-    return call.get(0, "model", "dataloader")
+    return call.get(0, "model", "module", "dataloader")
 
 
 @effect

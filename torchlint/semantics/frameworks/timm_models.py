@@ -5,8 +5,9 @@ from __future__ import annotations
 import ast
 
 from torchlint.interp import calls, inspection, names, picks, registries
+from torchlint.interp.machine import Machine
 from torchlint.model.core.grades import GUESSED
-from torchlint.model.core.values import Call, Class, Const, Object, Unit, Value, constant, roles
+from torchlint.model.core.values import Call, Class, Const, Function, Object, Unit, Value, constant, roles
 from torchlint.model.torch.roles import Module
 from torchlint.semantics.frameworks import programs
 from torchlint.semantics.modules import module_tree
@@ -32,6 +33,16 @@ def _registered(s: TorchState) -> dict[str, Unit]:
     return found
 
 
+def _one_of_each_family(m: Machine, own: dict[str, Unit]) -> list[str]:
+    """Those that name the same classes and functions differ only in sizes."""
+    families: dict[frozenset[str], str] = {}
+    for name, unit in own.items():
+        maker = names.member(m, unit, name)
+        if isinstance(maker, Function) and unit.source is not None:
+            families.setdefault(frozenset(inspection.free_names(maker.definition, unit.source)), name)
+    return list(families.values())
+
+
 @observer("timm.create_model", "timm.models.create_model")
 def _create(s: TorchState, call: Call) -> Value | None:
     m, name = s.m, call.get(0, "model_name")
@@ -42,7 +53,9 @@ def _create(s: TorchState, call: Call) -> Value | None:
         return names.member(m, own[one], one) if one in own else None
 
     maker = (
-        find(constant(name)) if isinstance(name, Const) else picks.pick(m, name, call.node, lambda: own, find)
+        find(constant(name))
+        if isinstance(name, Const)
+        else picks.pick(m, name, call.node, lambda: _one_of_each_family(m, own), find)
     )
     if maker is None:
         return None

@@ -11,7 +11,7 @@ from torchlint.knowledge.harmless import OTHER_FRAMEWORKS
 from torchlint.knowledge.layers import MAPPING_CONTAINERS, SEQUENCE_CONTAINERS
 from torchlint.model.core.grades import GUESSED, SEEN
 from torchlint.model.core.guards import Guard
-from torchlint.model.core.settings import usual
+from torchlint.model.core.settings import ANY, has_settings, readings, settled, usual
 from torchlint.model.core.values import (
     NONE,
     Call,
@@ -155,7 +155,7 @@ def _well_known_network(s: TorchState, call: Call) -> Value | None:
     package, name = "torchvision", call.name.rpartition(".")[2]
     if name == "create_model":
         # After a dot comes the tag of the weights, as in `resnet50_gn.a1h_in1k`.
-        package, name = "timm", str(constant(call.get(0, "model_name"))).partition(".")[0]
+        package, name = "timm", _named_network(s, call.get(0, "model_name")).partition(".")[0]
     elif name == "load":
         from_torchvision = str(constant(call.get(0, "repo_or_dir"))).startswith("pytorch/vision")
         name = str(constant(call.get(1, "model"))) if from_torchvision else ""
@@ -168,6 +168,15 @@ def _well_known_network(s: TorchState, call: Call) -> Value | None:
     weights = call.get(0 if call.name.startswith("torchvision") else None, "pretrained", "weights")
     module.pretrained = weights is not None and bool(constant(weights, True))
     return module.value
+
+
+def _named_network(s: TorchState, name: Value | None) -> str:
+    """Where the user may name any of the library's networks, each counts, and so one with batch norm."""
+    is_open = name is not None and has_settings(name) and any(text == ANY for _, text in readings(name))
+    if is_open and s.m.takes_settings:
+        s.m.sight.rests_on_settings = True
+        return "resnet50"
+    return str(settled(name) if s.m.takes_settings else constant(name))
 
 
 @function("copy.deepcopy")

@@ -35,6 +35,7 @@ from torchlint.semantics.modules import module_state, module_tree, replays
 from torchlint.semantics.registry import annotator, entry_wrapper, method
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import autograd, grad_mode, locations
+from torchlint.syntax.mentions import has_name
 
 _CHAIN_CHOICES = 3
 
@@ -44,6 +45,7 @@ def called(s: TorchState, module: Module, call: Call, run: Callable[[], Value]) 
     m, outer = s.m, s.forward
     modes, places = module.training.options(m.path), module.place.options(m.path)
     event = ModuleCalled(module, call, s.grad_enabled, where(modes, True), where(modes, False), places, outer)
+    event.is_smoke_test = _is_smoke_test(s)
     s.forward = m.emit(event, call.site)
     event.result = run()
     s.forward, event.end = outer, len(m.events)
@@ -101,9 +103,16 @@ def _call(s: TorchState, module: Module, call: Call) -> Value:
     return called(s, module, call, partial(replays.run_forward, s, module, function, call, run, unseen))
 
 
+def _is_smoke_test(s: TorchState) -> bool:
+    """In the `__main__` block of a file of models."""
+    m = s.m
+    return m.is_library and m.run.kind == "module" and has_name(m.source, "__name__")
+
+
 def _shows_its_place(s: TorchState, module: Module) -> bool:
-    """A method that leaves a module on the CPU tells nothing of where its other users put it."""
-    return s.m.run.kind in ("module", "function") or bool(away_from_cpu(locations.of_module(s, module)))
+    """A method or a smoke test that leaves a module on the CPU tells nothing of where its users put it."""
+    is_program = s.m.run.kind in ("module", "function") and not _is_smoke_test(s)
+    return is_program or bool(away_from_cpu(locations.of_module(s, module)))
 
 
 @method(Module, "forward")

@@ -82,9 +82,9 @@ def _has_own_train(module: Module) -> bool:
     )
 
 
-def note_unseen_method(s: TorchState, module: Module, name: str) -> None:
+def note_unseen_method(s: TorchState, module: Module, call: Call) -> None:
     """`model.generate(...)` leaves the mode alone; `model.unfreeze()` may not."""
-    if guesses.MAY_SET_MODE.fits(name):
+    if guesses.MAY_SET_MODE.fits(call.name) if call.inner_names is None else not _leaves_mode(s, call):
         forget_mode(s, module)
 
 
@@ -165,6 +165,8 @@ def _escaped(s: TorchState, module: Module, call: Call | None) -> None:
 
 def _leaves_mode(s: TorchState, call: Call) -> bool:
     """What counts, saves or clips has no cause to switch it. No safe fix rests on this guess."""
+    if call.inner_names is not None:
+        return not guesses.SWITCHES_MODE.fits(*call.inner_names)
     leaves = s.m.takes_settings and guesses.LEAVES_MODE.fits(call.name.rpartition(".")[2])
     s.m.sight.rests_on_settings |= leaves
     return leaves

@@ -20,7 +20,7 @@ from torchlint.semantics.registry import constructor, function, interceptor, uns
 from torchlint.semantics.state import TorchState
 
 MOST_VARIANTS = 24
-_FOLDER_DEPTH = 3
+_FOLDER_DEPTH = 4
 _YAML = (".yaml", ".yml")
 _LOADERS = {
     **dict.fromkeys(("yaml.load", "yaml.safe_load", "yaml.full_load", "omegaconf.OmegaConf.load"), _YAML),

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from torchlint.interp import attributes, inspection, names
 from torchlint.model.core.guards import TRUE
-from torchlint.model.core.settings import Default
+from torchlint.model.core.settings import Default, has_settings, readings
 from torchlint.model.core.values import NO, YES, Call, Class, Const, Object, Sequence, Value, constant
 from torchlint.semantics.registry import function, method
 from torchlint.semantics.state import TorchState
@@ -55,6 +55,8 @@ def _parse_args(s: TorchState, parser: Object, call: Call) -> Value | None:
         default = s.memo.get("defaults", {}).get(name) or added.get(None, "default")
         known = all(isinstance(each, Const) for each in listed)
         defaults[name] = Default(constant(default, ...), tuple(map(constant, listed)) if known else ())
+        if default is not None and has_settings(default):  # from a config, by way of `set_defaults`
+            defaults[name] = Default(..., tuple(data for _, data in readings(default)))
     options.given = ((TRUE, defaults),)
     fixed = dict(_stuck(arguments))
     if s.m.takes_settings and (passed := dict(_passed(arguments, s.m.script_arguments))):

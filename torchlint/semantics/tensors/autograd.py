@@ -407,7 +407,8 @@ def backward(s: TorchState, roots: Value, call: Call, retain: Value | None, crea
 def assume_backward(s: TorchState, result: Value, site: Site, when: Guard = TRUE) -> None:
     held = [result]
     for _, item in contents(result):
-        if isinstance(item, Object) and item.role is None and item.cls is not None and item.attributes:
+        # A record, or a batch that a graph layer writes its result into.
+        if isinstance(item, Object) and item.attributes and type(item.role) is not Module:
             held += [entry[1] for entry in item.attributes.values()]
     operands, _ = operands_of(s, [("self", value) for value in held])
     if operands and s.grad_enabled is not FALSE and (s.m.path & when) is not FALSE:

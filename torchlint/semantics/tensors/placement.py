@@ -20,6 +20,7 @@ from torchlint.model.torch.devices import (
 )
 from torchlint.model.torch.placement import DevicesMet, MadeOnCpu, Repacked
 from torchlint.model.torch.roles import Module, Operand, Operation, Tensor
+from torchlint.model.views.dimensions import least_rank
 from torchlint.semantics import unsettled
 from torchlint.semantics.registry import protocol
 from torchlint.semantics.state import TorchState
@@ -40,6 +41,7 @@ _TENSOR_PACKAGES = (
     "torch.special",
     "torchvision.utils",
     "einops",
+    "torch_scatter",
 )
 Placed = list[tuple[Operand, Options[Place]]]
 
@@ -105,12 +107,24 @@ def _place_sample(s: TorchState, draw: Operation, distribution: Tensor) -> None:
 def _of_result(s: TorchState, operation: Operation, name: str, placed: Placed) -> Options[Place]:
     if name in FOLLOWING_THE_FIRST:
         return _joined(s, [item for item in placed if item[0].slot == "self"])
+    if name in ON_ONE_DEVICE and (stays := _holds_back(s, placed)) is not None:
+        return stays
     places = _joined(s, [item for item in placed if item[0].slot != "index"])
     first, first_places = placed[0]
     mixed = first.guard is TRUE and left_on_cpu(first_places) & away_from_cpu(places)
     if mixed and name not in ON_ONE_DEVICE and operation.module is None:
         return locations.SOMEWHERE  # the tensor that moved may only stand for a size
     return places
+
+
+def _holds_back(s: TorchState, placed: Placed) -> Options[Place] | None:
+    """Beside more than a scalar on the CPU, what is in an unknown place is there too, or this raises."""
+    known = [item for item in placed if not is_unknown(item[1])]
+    if not in_forward(s) or len(known) != 1 or known[0][0].slot == "index":
+        return None
+    operand, places = known[0]
+    is_left = len(places) == 1 and places[0][1] is CPU and s.m.path.implies(operand.guard)
+    return places if is_left and least_rank(operand.tensor) else None
 
 
 def _is_torch(operation: Operation, name: str) -> bool:
@@ -161,8 +175,8 @@ def _note_meetings(s: TorchState, operation: Operation, name: str, placed: Place
     is_layer = operation.module is not None and operation.module.layer in WITH_WEIGHTS
     if not (is_layer or name in ON_ONE_DEVICE or name in ("getitem", "setitem")):
         return
-    left = [item for item in placed if left_on_cpu(item[1]) is not FALSE]
-    if not left or not all(_is_simple(operand.guard) for operand, _ in placed):
+    left = [item for item in placed if left_on_cpu(item[1]) is not FALSE and _is_simple(item[0].guard)]
+    if not left:
         return
     moved = [item for item in placed if away_from_cpu(item[1])]
     if name in ("getitem", "setitem"):

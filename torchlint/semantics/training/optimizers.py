@@ -108,11 +108,17 @@ def held_in(s: TorchState, params: Value) -> tuple[list[Held], bool]:
             atom for atom in guard.atoms if atom.order > tensor.listed_at and atom not in s.m.path.atoms
         )
         is_partial = module_state.selects_some(unfiltered.sometimes(s.m.path.atoms), tensor)
+        is_partial = is_partial or _is_picked_by_name(params)
         # A test in the loop that picks nothing, such as of an option, holds for all parameters or none.
         held.append(
             Held(guard.sometimes(selectors) if is_partial or test else guard, tensor, filtered, is_partial)
         )
     return held, complete
+
+
+def _is_picked_by_name(params: Value) -> bool:
+    """As in `(by_name[name] for name in chosen)`."""
+    return isinstance(params, Sequence) and isinstance(getattr(params.node, "elt", None), ast.Subscript)
 
 
 def _holds_parameters(value: Value) -> bool:
