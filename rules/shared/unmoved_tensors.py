@@ -136,7 +136,7 @@ class _Search:
         self.called_classes = {
             call.module.value.cls
             for call in trace.all(ModuleCalled)
-            if call.run.kind != "method" and not call.is_smoke_test
+            if call.run.kind in ("module", "function") and not call.is_smoke_test
         }
         self.repacked = {event.tensor for event in trace.all(Repacked)}
         self.moves: dict[Tensor, list[TensorMoved]] = defaultdict(list)

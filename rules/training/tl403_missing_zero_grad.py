@@ -92,11 +92,13 @@ def _is_own_update(updates: Updates, step: Stepped) -> bool:
     is_manual = (
         bases == {"LightningModule"} and run.function is not None and run.function.name == "training_step"
     )
-    if not (owns_it or is_manual):
-        return False
     events = updates.timeline(run)
     stepped = {event.optimizer for event in events if isinstance(event, Stepped)}
     clears = [event for event in events if isinstance(event, GradientsCleared)]
+    # A base class that we cannot see leaves the clearing to a method that does it for its other optimizer.
+    clears_another = any(each.run is run and each.owner in stepped for each in clears)
+    if not (owns_it or is_manual or clears_another):
+        return False
     others = {
         getattr(each.site.node, "func", None) for each in clears if each.owner in stepped - {step.optimizer}
     }
@@ -153,6 +155,8 @@ def _piles_up(updates: Updates, backward: Backward, step: Stepped, iteration: It
     stepped = {event.optimizer for event in events if isinstance(event, Stepped)}
     cures = [event for event in events if _may_clear(updates, event, step.optimizer, stepped)]
     cures = [cure for cure in cures if not _serves_inner_loop(updates, cure, step, stepped)]
+    if not cures:
+        return trace.possible(backward, step)  # however the loop is entered, nothing in it clears
     vague = [cure for cure in cures if _is_vague(cure)]
     if trace.possible(backward, step, *(~cure.guard for cure in vague)):
         # Unseen code that only some steps meet, such as saving or testing, is not what clears for them all.

@@ -152,7 +152,7 @@ def _scaling_behind(updates: Updates, user: Clipped | Stepped) -> LossScaled | N
 def _not_scaled(updates: Updates) -> Iterator[Misuse]:
     trace = updates.trace
     for step in trace.all(Stepped):
-        before = (event for event in updates.alongside(step) if event.index < step.index)
+        before = (each for each in updates.alongside(step) if each.run is step.run and each.precedes(step))
         if not scaling.is_active(step.scaler, step) or any(map(may_use_scaler, before)):
             continue
         for backward in updates.sources(step):

@@ -35,6 +35,7 @@ from torchlint.model.core.values import (
     Unit,
     Value,
     constant,
+    contents,
 )
 
 if TYPE_CHECKING:
@@ -228,7 +229,8 @@ def of_mapping(m: Machine, mapping: Mapping, index: Value, node: ast.AST) -> Val
 def _needs_picking(mapping: Mapping, index: Value) -> bool:
     """It is a table of classes or functions, and a config names one, or they are too many to take all."""
     kinds = (Class, Function, External, Bound, Unit)
-    return all(isinstance(entry[1], kinds) for entry in mapping.entries.values()) and (
+    held = (item for entry in mapping.entries.values() for _, item in contents(entry[1], depth=1))
+    return all(isinstance(item, kinds) or constant(item, ...) is None for item in held) and (
         len(mapping.entries) > _PICKED or has_settings(index)
     )
 

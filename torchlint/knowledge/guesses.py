@@ -60,6 +60,7 @@ REGISTRY = Guess("regist|model|arch|net|zoo|backbone|factor|builder|classes|trai
 LOADS_MODEL = Guess("load|pretrained|restore|checkpoint")
 MODULE_CLASS = Guess("(Module|Model)$", unless="DataModule", any_case=False)
 WRAPPER_CLASS = Guess("Parallel|DP|Wrap|Averaged", any_case=False)
+PARALLEL_CLASS = Guess(r"^(?!torch\.).*(DataParallel|DDP)$", unless="shard", any_case=False)
 HEAD = Guess(r"(^|_)(fc|head|classifier|predictor)$", any_case=False)
 LOSS = Guess("criteri|loss")
 LOSS_FUNCTION = Guess("criterion|loss_?f")

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from torchlint.interp import attributes, calls, conditions, names
+from torchlint.knowledge import guesses
 from torchlint.knowledge.operations import OperationSpec
 from torchlint.knowledge.wrappers import ATTRIBUTES, COMPILED, DATA_PARALLEL, HOLDS_AS
+from torchlint.model.core.grades import GUESSED
 from torchlint.model.core.guards import FALSE, TRUE, Guard
 from torchlint.model.core.values import (
     Call,
@@ -26,9 +28,9 @@ from torchlint.model.torch.roles import Module, Tensor
 from torchlint.model.torch.wrappers import Replicated, Wrapped
 from torchlint.semantics import unsettled
 from torchlint.semantics.modules import module_calls, module_tree
-from torchlint.semantics.registry import function, method
+from torchlint.semantics.registry import function, method, unseen
 from torchlint.semantics.state import TorchState
-from torchlint.semantics.tensors import autograd, devices
+from torchlint.semantics.tensors import autograd, devices, locations
 
 _SCATTERED_ITEMS = 4
 
@@ -173,6 +175,28 @@ def _keys(value: Value) -> list[Hashable]:
 def _parallel(s: TorchState, call: Call) -> Value | None:
     inner = call.get(0, "module")
     return inner and wrap(s, call, inner, call.name.rpartition(".")[2])
+
+
+@unseen
+def _of_another_library(s: TorchState, call: Call, receiver: Value | None, result: Object) -> bool | None:
+    """As mmcv's are. It runs the model and shares its mode; where it puts the inputs we do not know."""
+    inner = call.get(0, "module")
+    if not s.m.takes_settings or receiver is not None or not guesses.PARALLEL_CLASS.fits(call.name):
+        return None
+    if inner is None or type(inner) is Choice or (model := module_tree.as_module(s, inner)) is None:
+        return None
+    s.m.sight.rests_on_settings = True
+    wrapper = module_tree.build(s, call, "", result)
+    wrapper.opaque, wrapper.grade, wrapper.inner, wrapper.training = (
+        True,
+        GUESSED,
+        model,
+        model.training.copy(),
+    )
+    module_tree.register(s, wrapper, "module", inner)
+    attributes.put(s.m, result, "module", inner, call.node)
+    module_tree.place(s, wrapper, locations.SOMEWHERE)
+    return False
 
 
 @function("torch.compile")

@@ -78,6 +78,12 @@ def _optimizer_method(s: TorchState, optimizer: Optimizer, call: Call) -> Value 
 def _recognise(s: TorchState, subject: Object | Tensor, call: Call) -> Value | None:
     """`self.accelerator.backward(loss)`, where the name of the method has just suggested a tensor."""
     value = subject.value if isinstance(subject, Tensor) else subject
+    if (
+        value.cls is not None
+        and value.role is None
+        and framework_objects.kind_of_class(value.cls) == "fabric"
+    ):
+        return _helper_method(s, Helper("fabric").attach(value), call)
     if not (_is_guess(subject) if isinstance(subject, Tensor) else unsettled.is_unsettled(value)):
         return None
     kind = KIND_BY_NAME.get(value.hint.rpartition("_")[2], "")
