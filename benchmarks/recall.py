@@ -13,6 +13,7 @@ import ast
 import random
 import re
 import shutil
+import sys
 import tempfile
 import warnings
 from collections import Counter
@@ -35,6 +36,7 @@ import torchlint
 from torchlint.engine.configuration import Configuration
 from torchlint.engine.discovery import Target
 from torchlint.engine.jobs import Outcome
+from torchlint.engine.registry import INTERNAL_ERROR
 from torchlint.engine.run import LintRun
 
 _FIRST_RULES = ("TL101", "TL201", "TL202", "TL301", "TL302", "TL401")
@@ -168,6 +170,9 @@ def measure(options: argparse.Namespace, folder: Path) -> list[Result]:
         planted, files = list(all_mutants(project, options.rules)), list(map(str, project.trees))
         del project
         before = _check(root, files, RULES)
+        for found in (each for outcome in before.values() for each in outcome.diagnostics):
+            if found.code == INTERNAL_ERROR:  # or it would pass for a miss
+                print(f"{found.path}: {found.message}", file=sys.stderr)
         for rule in options.rules:
             own = [(path, mutant) for path, mutant in planted if mutant.rule == rule]
             random.Random(f"{folder.name} {rule}").shuffle(own)

@@ -42,6 +42,7 @@ from torchlint.api import (
     mentions,
     mixing,
     on_gpu,
+    roles,
     same_code,
 )
 
@@ -305,7 +306,7 @@ class _Search:
                     stored.key in found.attributes
                     and getattr(member, "name", "") != "__init__"
                     and (supposed or _mentions_a_move(source, member))
-                    and any(_replaces(source, node, stored.key) for node in ast.walk(member))
+                    and any(_replaces(source, node, stored) for node in ast.walk(member))
                 ):
                     return True
         return False
@@ -341,13 +342,14 @@ def _moves_by_kind(atom: Atom, chain: set[Tensor], meeting: DevicesMet) -> bool:
     return any(_mentions_a_move(source, line) for line in branch.body)
 
 
-def _replaces(source: Source, node: ast.AST, attribute: object) -> bool:
+def _replaces(source: Source, node: ast.AST, stored: Stored) -> bool:
     """A running average is computed from its old value, which must be on the device already."""
-    if not _assigns(node, attribute):
+    attribute = stored.key
+    if not _assigns(node, attribute) or (isinstance(node, ast.Subscript) and roles(stored.value, Tensor)):
         return False
     value = getattr(source.parent(node), "value", None)
     is_update = isinstance(value, ast.BinOp) and attribute in mentions(source, value).attributes
-    return not is_update or _mentions_a_move(source, source.enclosing_function(node) or node)
+    return not is_update or _mentions_a_move(source, source.statement(node))
 
 
 def _assigns(node: ast.AST, attribute: object) -> bool:

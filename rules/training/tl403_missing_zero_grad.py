@@ -21,6 +21,7 @@ from torchlint.api import (
     Trace,
     UnseenCall,
     Write,
+    calls,
     edits,
     finding_at,
     guesses,
@@ -114,7 +115,8 @@ def _sources_of(cls: Class) -> set[Source]:
 def _may_clear_elsewhere(source: Source, cls: Class, known: set[ast.AST | None]) -> bool:
     """Anywhere in a file of the class or of a base, but for the base's methods that it replaces."""
     named = mentions(source)
-    if "grad" in named.attributes or any("zero_" in word for word in named.words - {"zero_grad"}):
+    by_hand = any(isinstance(node.ctx, ast.Store) for node in source.named(["grad"]))
+    if by_hand or guesses.ZEROES.fits(*named.words - {"zero_grad"}):
         return True
     if "zero_grad" in named.strings | named.definitions:
         return True
@@ -230,6 +232,8 @@ def _may_clear(updates: Updates, event: Event, optimizer: Optimizer, stepped: se
         return not is_others and not _rescales(event)
     if not isinstance(event, GradientsCleared):
         return is_unseen(event)
+    if isinstance(event.owner, Tensor) and event.owner.stands_for and _picks_by_name(event):
+        return False
     loop = event.iteration.loop if event.iteration else None
     if loop and loop.summarised and isinstance(event.owner, Tensor) and isinstance(loop.iterable, Sequence):
         # The passes that we saw stand for the whole list.
@@ -241,11 +245,22 @@ def _may_clear(updates: Updates, event: Event, optimizer: Optimizer, stepped: se
     return shared is True or (shared is None and event.owner not in stepped)
 
 
+def _picks_by_name(clear: GradientsCleared) -> bool:
+    """As `if "last_layer" in name: p.grad = None` does, to keep a few weights still."""
+    match clear.site.source.parent(clear.site.statement):
+        case ast.If(ast.Compare(ast.Constant(str()), [ast.In()]), _, []):
+            return True
+    return False
+
+
 def _rescales(write: Write) -> bool:
     """A literal factor may be zero, or a decay that stands in for clearing."""
     match write.site.node:
         case ast.AugAssign(op=ast.Mult(), value=factor) | ast.Call(ast.Attribute(attr="mul_"), [factor]):
-            return isinstance(factor, ast.BinOp) and isinstance(factor.op, ast.Div)
+            is_ratio = isinstance(factor, ast.BinOp) and isinstance(factor.op, ast.Div)
+            return is_ratio or guesses.CLIPPING.fits(getattr(write.site.function, "name", ""))
+        case ast.Call(callee) if calls.last_name(callee) + "_" in _RESCALING:  # with `out=`
+            return True
     return write.operation is not None and write.operation.name in _RESCALING
 
 

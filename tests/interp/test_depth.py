@@ -65,3 +65,11 @@ def test_a_repository_that_imports_itself_by_its_name(tmp_path):
         "optimizer = optim.SGD(model.parameters(), 0.1)\nfor x in loader:\n    apply(model, optimizer, x)\n",
     }
     assert cures.codes(root, files) == ["TL403"]
+
+
+def test_many_tuples_of_different_lengths_are_joined_once(tmp_path):
+    arms = "".join(
+        f"if args.n == {n}:\n    held = ({'torch.ones(1), ' * n}1.5,)[:{n}]\n" for n in range(1, 7)
+    )
+    script = f"held = (args.a, args.b)\n{arms}print(held[0])\n{LOOP.format('update')}"
+    assert cures.codes(tmp_path, {"train.py": script}) == ["TL403"]

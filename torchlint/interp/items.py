@@ -140,7 +140,9 @@ def of_sequence(m: Machine, sequence: Sequence, index: Value, node: ast.AST) -> 
     if sequence.by_index and key in sequence.by_index:
         return sequence.by_index[key]
     values = list(dict.fromkeys(item for guard, item in sequence.items if (guard & m.path) is not FALSE))
-    if position is not None or not sequence.exact:
+    if values and all(map(_is_instance_of_unseen_class, values)):
+        picked = values[-1]  # what is done to it shows what they all are
+    elif position is not None or not sequence.exact:
         # We cannot tell which element this is, so nothing may rest on its being a given one.
         picked = pick(
             m, [*values, Object(node)], node, AtomKind.DOUBTFUL if len(values) > 2 else AtomKind.OPAQUE
@@ -178,6 +180,11 @@ def pick(m: Machine, values: list[Value], node: ast.AST, kind: AtomKind) -> Valu
         options.append((remaining & chosen, value))
         remaining &= ~chosen
     return m.merge([*options, (remaining, values[-1])])
+
+
+def _is_instance_of_unseen_class(value: Value) -> bool:
+    made = value.call if type(value) is Object and value.role is None else None
+    return made is not None and made.name.rpartition(".")[2][:1].isupper()
 
 
 def _replace(m: Machine, sequence: Sequence, index: Value, value: Value, node: ast.AST) -> None:

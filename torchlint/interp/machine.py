@@ -280,7 +280,7 @@ class Machine:
             columns = [self.merge([(guard, row[at]) for guard, row in rows], True) for at in range(length)]
             joined.append((reduce(or_, (guard for guard, _ in rows)), self.sequence(None, kind, columns)))
         self.sight.out_of_sight.update(value for _, value in options if isinstance(value, Object))
-        return self.merge(joined)
+        return joined[0][1] if len(joined) == 1 else Choice(joined)
 
     def _with_rest_blurred(self, options: list[tuple[Guard, Value]], kept: int) -> Choice:
         start, rest = self.path, ~reduce(or_, (guard for guard, _ in options[:kept]))

@@ -216,6 +216,8 @@ LAYER_FACTORY = Guess("^_?(build|create|make)_")
 MOMENT = Guess("^[mvn]$|avg|moment|buf")
 COUNTS_TRAINING = Guess("epoch|backward|train|^optimi")
 SEEDING = Guess("seed")
+CLIPPING = Guess("clip")
+ZEROES = Guess("^(zero|fill)_$|(zero|clear|reset).*grad")
 MAY_CLEAR_GRADIENTS = Guess("zero|clear|reset|grad|step|hook")
 TRAINS = Guess(r"(^|[._])(train|fit)\w*$", unless="save", any_case=False)
 DOES_TRAINING = Guess(

@@ -135,7 +135,7 @@ def _is_torch(operation: Operation, name: str) -> bool:
     package = operation.name.rpartition(".")[0]
     if package:
         return package in _TENSOR_PACKAGES
-    return call.callee is None and name in _KEEPING_THE_DEVICE
+    return call.callee is None and (name in _KEEPING_THE_DEVICE or name.endswith("_"))
 
 
 def _is_simple(guard: Guard) -> bool:
