@@ -1,0 +1,1 @@
+"""What torch's operations make of shapes and dtypes. Pure functions, which know nothing of the walk."""
