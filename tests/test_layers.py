@@ -14,7 +14,7 @@ import tomli
 import torchlint.api
 from tests.support.paths import ROOT
 
-_BELOW_PROOFS = {"syntax", "knowledge", "model"}
+_BELOW_PROOFS = {"syntax", "knowledge", "shapes", "model"}
 _CORE = _BELOW_PROOFS | {"project", "interp", "semantics", "fixing", "visitors"}
 _ON_THE_ENGINE = {"engine", "project", "version"} | _BELOW_PROOFS
 MAY_IMPORT = {
@@ -22,11 +22,12 @@ MAY_IMPORT = {
     "syntax": set(),
     "knowledge": set(),
     "project": {"syntax", "knowledge"},
-    "model": {"syntax", "knowledge"},
+    "shapes": {"knowledge"},
+    "model": {"syntax", "knowledge", "shapes"},
     "interp": {"model", "project", "syntax"},
     "semantics": {"interp", "project"} | _BELOW_PROOFS,
     "fixing": _BELOW_PROOFS,
-    "visitors": {"fixing", "model", "syntax"},
+    "visitors": {"fixing", "model", "shapes", "syntax"},
     "api": {"visitors", "fixing"} | _BELOW_PROOFS,
     "rules": {"api"},
     "coverage": _BELOW_PROOFS,
@@ -128,9 +129,11 @@ def test_there_is_no_import_circle():
 def test_the_core_holds_no_file_that_only_rules_use():
     """A proof is the core's, whoever asks for it. The handlers are imported by name."""
     from torchlint.semantics.handlers import ORDER
+    from torchlint.shapes.table import FAMILIES
 
     roots = [module for module in FILES if layer_of(module) not in _CORE | {"api", "rules"}]
     roots += [f"torchlint.semantics.{name}" for name in ORDER]
+    roots += [f"torchlint.shapes.{name}" for name in FAMILIES]
     roots += [
         module for module in FILES if "Proof." in FILES[module].read_text("utf-8") and ".proofs." in module
     ]

@@ -52,12 +52,16 @@ from torchlint.model.torch.placement import (
 )
 from torchlint.model.torch.roles import Module, ModuleCalled, Operand, Operation, Tensor
 from torchlint.model.torch.seeds import Seeded
+from torchlint.model.torch.shapes import (
+    BatchAsSequence, BatchNormalised, Broadcasted, Shaped, Mismatched, StateSized, StateSizes, Step,
+)
 from torchlint.model.torch.tensors import Backward, GradFlagSet, VolatileFlag, Write, is_seen_tensor
 from torchlint.model.torch.wrappers import AttributeMissed, BareUnwrapped, Replicated, Wrapped, is_bare
 from torchlint.model.views.checkpoint_files import CheckpointFiles, written_at
 from torchlint.model.views.dimensions import least_rank
 from torchlint.model.views.ownership import Weights, weights_held, weights_of
 from torchlint.model.views.unseen_code import may_touch_gradients, may_use_optimizer
+from torchlint.shapes.sizes import differ as sizes_differ
 from torchlint.syntax import calls
 from torchlint.syntax.mentions import (
     Mentions, assigned_values, clues, has_name, mentions, same_code, telling_name,
@@ -89,6 +93,6 @@ __all__ = [
     "AttributeMissed", "BareUnwrapped", "Replicated", "Wrapped", "is_bare", "CheckpointFiles", "written_at",
     "least_rank", "Weights", "weights_held", "weights_of", "calls", "Mentions", "assigned_values", "clues",
     "has_name", "mentions", "same_code", "telling_name", "Source", "VisitorRule", "may_touch_gradients",
-    "may_use_optimizer",
-    "ParametersSwapped", "PREPARED", "usual",
+    "may_use_optimizer", "ParametersSwapped", "PREPARED", "usual", "BatchAsSequence", "BatchNormalised",
+    "Broadcasted", "Shaped", "Mismatched", "StateSized", "StateSizes", "Step", "sizes_differ",
 ]

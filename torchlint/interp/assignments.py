@@ -120,6 +120,7 @@ def _delete(m: Machine, targets: list[ast.expr]) -> None:
         elif isinstance(target, ast.Subscript):
             holder, index = expressions.evaluate(m, target.value), expressions.evaluate(m, target.slice)
             for _, option in m.options(holder):
+                containers.note_removal(m, option, target)
                 containers.remove(m, option, index)
         elif isinstance(target, ast.Attribute):
             attributes.write(m, expressions.evaluate(m, target.value), target.attr, Object(target), target)
@@ -190,5 +191,9 @@ def _unpack(m: Machine, value: Value, target: ast.Tuple | ast.List) -> list[Valu
         parts = m.library.unpack(value, count, target) if value.role is not None else None
         if parts is not None:
             return parts
-        return [items.read(m, value, Const(position), target) for position in range(count)]
+        ends = [Const(at if star is None or at <= star else at - count) for at in range(count)]
+        parts = [items.read(m, value, index, target) for index in ends]
+        if star is not None and m.is_exact:  # elsewhere, its first item stands for the list
+            parts[star] = Object(target)
+        return parts
     return [Object(target) for _ in range(count)]

@@ -64,3 +64,11 @@ UNROLLED_NEST = 32
 
 SEQUENCE_ITEMS = 64
 STRING_LENGTH = 400
+
+EXACT_STEPS = 20_000
+EXACT_ENTRY_STEPS = 2_000
+"""What the walk for shapes may execute for the module, and for one class of a file of models."""
+
+EXACT_ITEMS = 64
+EXACT_NEST = 512
+"""Its limits in place of `UNROLLED_ITEMS` and `UNROLLED_NEST`."""

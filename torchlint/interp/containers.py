@@ -102,6 +102,12 @@ def update(m: Machine, mapping: Mapping, other: Value, node: ast.AST) -> None:
     m.change(mapping, "is_open", True)
 
 
+def note_removal(m: Machine, container: Value, node: ast.AST) -> None:
+    """Only an exact walk asks whether a state dict still has all its keys."""
+    if m.is_exact and isinstance(container, Object) and container.role is not None:
+        m.emit(Stored(NONE, container, None), node)
+
+
 def remove(m: Machine, container: Value, index: Value) -> None:
     if type(container) is Sequence:
         gone = m.space.fresh(AtomKind.DOUBTFUL)
@@ -197,6 +203,8 @@ def _dict_method(m: Machine, mapping: Mapping, name: str, call: Call) -> Value:
     node, args = call.node, call.args
     if name.removeprefix("iter") in ("keys", "values", "items"):
         return pairs_of(m, mapping, node, name.removeprefix("iter"))
+    if name in ("pop", "popitem", "clear"):
+        note_removal(m, mapping, node)
     if name in ("get", "pop", "setdefault") and args:
         key = args[0]
         found = items.of_mapping(m, mapping, key, node)

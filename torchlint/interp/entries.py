@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from itertools import chain
 
 from torchlint.interp import (
@@ -43,6 +43,19 @@ def run_file(m: Machine) -> None:
     _Entries(m).run_all()
 
 
+def run_exactly(m: Machine, wanted: Container[ast.AST] | None) -> None:
+    """The module, and of the functions and classes that it does not reach, the `wanted` ones or all."""
+    main, m.is_exact, m.is_library = m.run, True, not _trains(m.source)
+    _refill(m)
+    statements.execute(m, m.source.tree.body)
+    main.end = len(m.events)
+    _release_globals(m)
+    _note_training(m, not m.is_library)
+    entries = _Entries(m)
+    entries.done.update(node for node in m.definitions if wanted is not None and node not in wanted)
+    entries.run_all()
+
+
 def _note_training(m: Machine, trains: bool) -> None:
     m.trains, m.space.limit = trains, WORK_LIMIT_IN_TRAINING if trains else WORK_LIMIT
 
@@ -61,6 +74,12 @@ def run_other_script(m: Machine, source: Source) -> None:
 
 
 def _refill(m: Machine) -> None:
+    if m.is_exact:
+        room = budgets.EXACT_STEPS if m.trains else budgets.EXACT_ENTRY_STEPS
+        m.step_limit = m.run_limit = m.spent + (
+            room if m.spent < budgets.FILE_STEPS else budgets.FACTORY_STEPS
+        )
+        return
     own = budgets.STEPS_PER_STATEMENT * m.source.index.statement_count
     is_full = m.spent > budgets.FILE_STEPS + own
     m.step_limit = m.run_limit = m.spent + (budgets.STEPS_ELSEWHERE if is_full else budgets.RUN_STEPS + own)

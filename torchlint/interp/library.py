@@ -24,6 +24,9 @@ class Library(Protocol):
     def unbound(self, name: str, star_packages: list[str]) -> str | None:
         """The dotted name that a variable which the file never binds stands for."""
 
+    def settle(self, value: Object) -> Value:
+        """In an exact walk: the constant that an unknown value is, or else the value itself."""
+
     def call_external(self, callee: External, call: Call) -> Value | None: ...
 
     def call_object(self, callee: Object, call: Call) -> Value | None: ...

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, final
 
 from torchlint.interp import (
@@ -17,6 +17,7 @@ from torchlint.interp import (
     statements,
 )
 from torchlint.model.core.events import Iterated
+from torchlint.model.core.facts import Entry
 from torchlint.model.core.guards import FALSE, TRUE, AtomKind, Guard
 from torchlint.model.core.values import (
     NONE,
@@ -83,11 +84,23 @@ def _with_jumps(m: Machine, node: ast.For | ast.While, run: Callable[[], None]) 
     frame = m.frame
     outer = frame.breaks, frame.continues
     frame.breaks = FALSE
+    before, vague = dict(frame.scope.names) if m.is_exact else {}, m.summarised
     run()
+    if m.is_exact and m.summarised > vague:
+        _forget_numbers(m, before)
     breaks = frame.breaks
     frame.breaks, frame.continues = outer
     statements.execute(m, node.orelse)
     m.path |= breaks
+
+
+def _forget_numbers(m: Machine, before: dict[Hashable, Entry]) -> None:
+    """What two passes made of a number is not what all of them make of it."""
+    table = m.frame.scope.names
+    for name, entry in list(table.items()):
+        old = constant(before[name][1]) if name in before else None
+        if type(new := constant(entry[1])) is int and new != old:
+            m.put(table, name, Object())
 
 
 def comprehend(
@@ -252,7 +265,7 @@ def _known_adapter(m: Machine, adapter: Adapter, node: ast.AST) -> Sequence | No
             indexed = len(numbers) <= _INDEXED_RANGE and (
                 not isinstance(node, ast.For) or inspection.indexes_with_target(node, m.frame.source)
             )
-            if len(numbers) <= 1 or indexed:
+            if len(numbers) <= 1 or indexed or (m.is_exact and _is_worth_unrolling(m, node, len(numbers))):
                 return m.sequence(node, "list", [Const(number) for number in numbers])
         return None
     if adapter.operator != "zip":
@@ -274,6 +287,16 @@ def _known_adapter(m: Machine, adapter: Adapter, node: ast.AST) -> Sequence | No
         rows.append((guard, m.sequence(node, "tuple", values)))
     zipped.items = rows
     return zipped
+
+
+def _is_worth_unrolling(m: Machine, node: ast.AST, count: int) -> bool:
+    """One that builds or runs layers is, and one over epochs is not."""
+    is_short = count <= min(budgets.EXACT_ITEMS, budgets.EXACT_NEST // m.unrolled) and not m.exhausted
+    return is_short and not m.library.is_epoch_loop(mentions(m.frame.source, node).methods | _targets(node))
+
+
+def _targets(node: ast.AST) -> set[str]:
+    return {each.id for each in ast.walk(getattr(node, "target", ast.Pass())) if isinstance(each, ast.Name)}
 
 
 def element(m: Machine, iterable: Value, node: ast.AST, number: int | None) -> Value:
@@ -345,6 +368,7 @@ def _pass(m: Machine, loop: Loop, body: Body, value: Callable[[], Value]) -> Non
     m.iteration = Iteration(loop, loop.passes, outer, m.path, len(m.events))
     m.in_later_pass = later or (loop.summarised and loop.passes > 0)
     loop.passes += 1
+    m.summarised += loop.summarised
     body(value())
     loop.end = len(m.events)
     m.iteration, m.in_later_pass = outer, later
@@ -382,6 +406,8 @@ def _take_as_reached(m: Machine, node: ast.AST) -> None:
 def _unroll(m: Machine, iterable: Value, sequence: Sequence, node: ast.AST, body: Body) -> None:
     found = [(guard, item) for guard, item in sequence.items if (guard & m.path) is not FALSE]
     room = min(budgets.UNROLLED_ITEMS, budgets.UNROLLED_NEST // m.unrolled)
+    if m.is_exact:
+        room = min(budgets.EXACT_ITEMS, budgets.EXACT_NEST // m.unrolled)
     of_layers = bool(found) and all(_holds_a_candidate(m, item) for _, item in found)
     if sequence.operator == "keys":
         of_layers = _holds_a_candidate(m, sequence.operands[0])
@@ -399,7 +425,7 @@ def _unroll(m: Machine, iterable: Value, sequence: Sequence, node: ast.AST, body
         blurred.is_lost = True
         found = [*kept, (TRUE, blurred)]
     outer = m.unrolled
-    m.unrolled *= min(max(len(found), 1), 2 if of_layers else budgets.UNROLLED_ITEMS)
+    m.unrolled *= min(max(len(found), 1), 2 if of_layers else room if m.is_exact else budgets.UNROLLED_ITEMS)
     for guard, item in found:
         start = m.path
         entered = m.path = start & guard

@@ -127,6 +127,8 @@ class Machine:
         self.iteration: Iteration | None = None
         self.in_later_pass = False
         self.unrolled = 1
+        self.summarised = 0
+        """The passes so far that stood for any number."""
         self.raised = FALSE
         """The paths that raised since the innermost `try` began."""
         self.consulted_version = False
@@ -140,6 +142,9 @@ class Machine:
         """The decorators that gave a function back as it was."""
         self.takes_settings = True
         """False for a walk that goes by no config, default or candidate, on which a proof may rest."""
+        self.is_exact = False
+        """It goes as the program does by default: settings have values, and short loops are unrolled."""
+        self.took_defaults = False
         self.script_arguments: tuple[str, ...] = ()
         self.forked = 1
         """How many alternatives the calls in progress are each one of."""

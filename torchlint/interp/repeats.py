@@ -60,6 +60,8 @@ def tally(m: Machine, function: Function, call: Call) -> Tally:
             least, limit = 1, budgets.FACTORY_STEPS
         elif function.scope.unit is not m.unit and all(_is_plain((None, each)) for each in call.values()):
             key = function.definition
+    if m.is_exact and m.trains:
+        least = budgets.EXACT_STEPS
     found = m.tallies.get(key)
     if found is None:
         found = m.tallies[key] = Tally(least, limit)

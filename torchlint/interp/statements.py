@@ -86,7 +86,7 @@ def _run_hypothetically(m: Machine, block: list[ast.stmt]) -> None:
     """Run a branch that constants switch off, once and without effect, so that its code is still seen."""
     first = block[0]
     frame = m.frame
-    if frame.source is not m.source or first in m.visited or first in m.run_hypothetically:
+    if m.is_exact or frame.source is not m.source or first in m.visited or first in m.run_hypothetically:
         return
     m.run_hypothetically.add(first)
     outer = frame.returns, frame.breaks, frame.continues, frame.on_yield, m.seen
@@ -100,9 +100,12 @@ def _run_hypothetically(m: Machine, block: list[ast.stmt]) -> None:
 
 
 def _assert(m: Machine, node: ast.Assert) -> None:
-    if m.frame.source is not m.source:
+    if m.frame.source is not m.source and not m.is_exact:
         return
     test = expressions.condition(m, node.test)
+    if m.is_exact:
+        m.path = FALSE if test is FALSE else m.path
+        return
     if isinstance(node.test, ast.Constant) or (
         test.order and (m.path & test) is not FALSE and all(atom.kind is AtomKind.FREE for atom in test.atoms)
     ):

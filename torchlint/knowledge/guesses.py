@@ -247,3 +247,10 @@ SETS_UP = Guess(r"^(load|setup|set_up|(build|init|initiali[sz]e|create|prepare)(
 UNIT_TEST = Guess("^test_", any_case=False)
 HOOK_OR_HELPER = Guess("^(_(?!_)|on_)", any_case=False)
 LISTS_PARAMETERS = Guess("param", unless="reset|init")
+CHANGES_PRECISION = Guess(
+    r"autocast|set_default_(dtype|tensor_type)|(^|\.)amp\.|^(accelerate|deepspeed|lightning|pytorch_lightning)\.|fsdp"
+)
+MERGES_SETTINGS = Guess("^(update|merge|override|set_?defaults?|load_)|_(update|merge)")
+REBUILDS = Guess(
+    "prun|resize|convert|replace|patch|inject|adapt|peft|lora|quantiz|fuse|surgery|extend|parametriz"
+)

@@ -59,6 +59,9 @@ class Dispatcher(TorchState):
     def unbound(self, name: str, star_packages: list[str]) -> str | None:
         return spellings.unbound(name, star_packages)
 
+    def settle(self, value: Object) -> Value:
+        return value
+
     def call_external(self, callee: External, call: Call) -> Value | None:
         for handler in function_handlers(callee.name):
             result = handler(self, call)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from torchlint.shapes import factories, views
-from torchlint.shapes.dtypes import DOUBLE, FLOAT, LONG, is_whole
-from torchlint.shapes.forms import DType, Form, UnknownError, dtype_named, tensor
+from torchlint.shapes import factories, table, views
+from torchlint.shapes.dtypes import DOUBLE, FLOAT, FLOATS, LONG, is_whole
+from torchlint.shapes.forms import DType, Form, MismatchError, Opaque, UnknownError, dtype_named, tensor
 from torchlint.shapes.forms import size as size_of
 from torchlint.shapes.table import describes
 
@@ -14,6 +14,31 @@ AS_FOR_TENSORS = frozenset(
     "shape ndim len T getitem reshape squeeze swapaxes mean max min argmax Add Sub Mult Div Pow USub".split()
 )
 """The methods and operators of an array that the rules for tensors serve."""
+
+
+def apply(name: str, args: list[Any], keywords: dict[str, Any]) -> Any:
+    """As `table.apply`. NumPy's errors are not ours to report, and it promotes in its own way."""
+    is_shared = name in AS_FOR_TENSORS
+    given = [each for arg in args for each in (arg if type(arg) is tuple else (arg,)) if type(each) is Form]
+    if is_shared and name != "getitem" and not all(each.is_array for each in given):
+        return None
+    if not is_shared and not name.startswith(("numpy.", "ndarray.")):
+        return None
+    try:
+        result = table.apply(name, args, keywords)
+    except MismatchError:
+        return None
+    if name in ("max", "min"):
+        result = result[0] if type(result) is tuple else result if len(args) == 1 else None
+    if type(result) is not Form:
+        return result
+    if name != "getitem" and (is_shared or name.endswith(("stack", "concatenate"))) and name != "argmax":
+        held = {each.dtype for each in given}
+        if held != {result.dtype} or any(type(each) is Opaque for each in args):
+            result = result._replace(
+                dtype=DOUBLE if result.dtype in FLOATS and held <= {LONG, DOUBLE} else ""
+            )
+    return result._replace(is_array=True)
 
 
 def _dtype(given: Any, default: str) -> str:

@@ -88,6 +88,11 @@ def classifier_head(name: str) -> tuple[str, int | None] | None:
     return None
 
 
+def has_one_last_layer(name: str) -> bool:
+    """The head of the other classifiers is a `Sequential`."""
+    return "res" in name or name.startswith("densenet")
+
+
 def _resized(x: Any, change: Callable[[Size, Size], tuple[Size, ...]]) -> Any:
     if type(x) is Picture:
         return Picture(x.channels, *change(x.rows, x.columns))
@@ -170,3 +175,13 @@ def _normalize(mean: Any, std: Any, inplace: Any = False) -> Transform:
 @describes("__call__", "Transform.")
 def _call(transform: Transform, x: Any) -> Any:
     return transform.run(x)
+
+
+@describes("open fromarray", "PIL.Image.")
+def _opened(*args: Any, **options: Any) -> Picture:
+    return Picture(symbol(), symbol(), symbol())
+
+
+@describes("convert", "Picture.")
+def _converted(picture: Picture, mode: Any) -> Picture:
+    return picture._replace(channels={"L": 1, "RGB": 3, "RGBA": 4}.get(mode) or symbol())

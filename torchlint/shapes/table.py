@@ -12,7 +12,7 @@ from torchlint.shapes.forms import Form, UnknownError
 Rule = Callable[..., Any]
 RuleT = TypeVar("RuleT", bound=Rule)
 
-_FAMILIES = (
+FAMILIES = (
     "pointwise", "reductions", "views", "joining", "indexing", "products", "spatial", "norms", "losses",
     "factories", "arrays", "einops_patterns", "layers", "sequence_layers", "distributions", "pictures",
 )  # fmt: skip
@@ -40,7 +40,7 @@ def describes(names: str, prefix: str = "", keeps_dtype: bool = False) -> Callab
 
 @cache
 def described() -> Mapping[str, Rule]:
-    for family in _FAMILIES:
+    for family in FAMILIES:
         importlib.import_module(f"{__package__}.{family}")
     return _RULES
 

@@ -27,6 +27,11 @@ _index = attrgetter("index")
 
 
 class Trace:
+    walk_for_shapes: Callable[[Trace, bool], Trace]
+    known: Mapping[Value, Any] = {}
+    """In the trace that `shapes` gives: a `Shaped` for each value that has one."""
+    took_defaults = False
+
     def __init__(
         self,
         source: Source,
@@ -52,6 +57,7 @@ class Trace:
         self._dead = dead
         self._space = space
         self._shared: dict[Hashable, Any] = {}
+        self._shapes: dict[bool, Trace] = {}
         self._real: dict[type, list[Any]] = defaultdict(list)
         self._hypothetical: dict[type, list[Any]] = defaultdict(list)
         self._by_run: dict[tuple[type, Run], list[Event]] = defaultdict(list)
@@ -147,9 +153,17 @@ class Trace:
             self._shared[compute] = compute(self)
         return cast(T, self._shared[compute])
 
+    def shapes(self, everywhere: bool = False) -> Trace:
+        """The trace of the default run, with shapes. Unless `everywhere`, only where sizes can clash."""
+        if everywhere not in self._shapes:
+            self._shapes[everywhere] = self.walk_for_shapes(self, everywhere)
+        return self._shapes[everywhere]
+
     def close(self) -> None:
         """No question may be asked after this. Findings stay valid."""
         self._space.release()
+        for trace in self._shapes.values():
+            trace.close()
 
     def describe(self) -> list[str]:
         """One line for each event and escape, for debugging."""

@@ -158,6 +158,8 @@ def _submodules(s: TorchState, module: Module, call: Call) -> Value:
         exact = all(link.child.confirmed for link in module.children) and getattr(
             module.layers, "exact", True
         )
+        # One that took another's place keeps that place in torch.
+        exact &= not (m.is_exact and len(known) < len(module.children))
         found = [(link.key, link.child.value) for link in known]
     else:
         exact, found = False, [(None, _any_submodule(s, module, call.node))]

@@ -33,6 +33,8 @@ class _Built:
 
 
 def reuse_after(s: TorchState, module: Module) -> int:
+    if s.m.is_exact:
+        return budgets.FILE_STEPS  # blocks that differ only in their sizes are not alike here
     if s.m.trains:
         return budgets.REUSE_AFTER
     cls = module.value.cls

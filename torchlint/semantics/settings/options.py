@@ -39,6 +39,8 @@ def _add_argument(s: TorchState, parser: Object, call: Call) -> Value:
 @method(Object, "set_defaults")
 def _set_defaults(s: TorchState, parser: Object, call: Call) -> None:
     s.memo.setdefault("defaults", {}).update(call.keywords)
+    if call.open_keywords:
+        s.memo["any default"] = True
 
 
 @method(Object, "parse_args", "parse_known_args")
@@ -59,6 +61,8 @@ def _parse_args(s: TorchState, parser: Object, call: Call) -> Value | None:
             defaults[name] = Default(..., tuple(data for _, data in readings(default)))
     options.given = ((TRUE, defaults),)
     fixed = dict(_stuck(arguments))
+    if s.m.is_exact and not call.values():
+        fixed, s.m.took_defaults = dict(_by_default(s, arguments)), True
     if s.m.takes_settings and (passed := dict(_passed(arguments, s.m.script_arguments))):
         s.m.sight.rests_on_settings = True
         fixed |= passed
@@ -73,6 +77,24 @@ def _stuck(arguments: list[_Argument]) -> Iterator[tuple[str, Value]]:
         is_stuck = stored is not None and constant(call.get(None, "default")) is stored.value
         if stored and is_stuck and all(other.name != name or other.call is call for other in arguments):
             yield name, stored
+
+
+def _by_default(s: TorchState, arguments: list[_Argument]) -> Iterator[tuple[str, Value]]:
+    """Those that are declared once and have a default of their own."""
+    if "any default" in s.memo:
+        return
+    for name, _, call in arguments:
+        stored = _STORES.get(constant(call.get(None, "action")))
+        default = s.memo.get("defaults", {}).get(name) or call.get(None, "default")
+        default = default or (stored and Const(not stored.value))
+        kind = call.get(None, "type")
+        if isinstance(constant(default), str) and kind is not None:  # argparse converts it
+            default = None
+            with suppress(ValueError, KeyError, TypeError):
+                default = Const(_TYPES[getattr(kind, "name", "?")](constant(call.get(None, "default"))))
+        is_alone = all(other.name != name or other.call.node is call.node for other in arguments)
+        if default and is_alone and not constant(call.get(None, "required")) and not call.open_keywords:
+            yield name, default
 
 
 def _words(given: tuple[str, ...]) -> list[str]:

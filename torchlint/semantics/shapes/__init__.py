@@ -1,1 +1,1 @@
-"""Shapes and dtypes in the walk: from values to the rules of `torchlint.shapes`, and back."""
+"""A second walk of the file, as it runs by default, which works out shapes and dtypes."""

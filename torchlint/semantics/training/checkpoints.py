@@ -180,6 +180,8 @@ def _attribute(s: TorchState, checkpoint: Checkpoint, name: str, node: ast.AST) 
 
 @method(Checkpoint, "get", "pop")
 def _get(s: TorchState, checkpoint: Checkpoint, call: Call) -> Value | None:
+    if call.name == "pop":
+        containers.note_removal(s.m, checkpoint.value, call.node)
     return _item(s, checkpoint, call.args[0], call.node) if call.args else None
 
 

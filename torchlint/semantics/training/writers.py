@@ -19,7 +19,7 @@ _MOST_SCRIPTS = 3
 
 
 def run_writers(m: Machine) -> None:
-    """Only those that wrap a model, since nothing else about them changes a checkpoint's keys."""
+    """Apart from the walk for shapes, only those that wrap a model, which changes a checkpoint's keys."""
     if not m.takes_settings or any(type(event) is Saved for event in m.events):
         return
     loads = (event for event in m.events if type(event) is Loaded and event.run.kind == "module")
@@ -36,7 +36,11 @@ def _writers(m: Machine, files: set[str]) -> Iterator[Source]:
     for folder in m.imports.working_folders()[:1]:
         for module in closure.submodules(m.imports, ProjectModule(None, folder)).values():
             source = m.imports.source(module) if module.directory is None else None
-            if source is None or source is m.source or not source.calls_to(_WRAPPING):
+            if (
+                source is None
+                or source is m.source
+                or not source.calls_to(("save",) if m.is_exact else _WRAPPING)
+            ):
                 continue
             named = mentions(source)
             own = os.path.splitext(os.path.basename(m.source.path))[0]
