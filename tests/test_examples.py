@@ -1,4 +1,4 @@
-"""The examples show the five main bugs, and run once they are fixed."""
+"""The examples show the main bugs, and run once they are fixed."""
 
 import shutil
 
@@ -19,8 +19,16 @@ def fixed(tmp_path):
 
 def test_each_main_rule_is_shown_and_fixed(fixed):
     codes = sorted(finding.code for finding in torchlint.check_paths([str(EXAMPLES)]))
-    assert codes == ["TL101", "TL201", "TL202", "TL301", "TL302", "TL401"]
-    assert torchlint.check_paths([str(fixed)]) == []
+    assert codes == ["TL101", "TL201", "TL202", "TL301", "TL302", "TL401", "TL651", "TL653"]
+    assert [finding.fix.safe for finding in torchlint.check_paths([str(fixed)])] == [False, False]
+
+
+def test_the_unsafe_fixes_end_the_crash_and_the_silent_broadcast(fixed, torch_runner):
+    torchlint.fix_paths([str(fixed)], torchlint.Settings(unsafe_fixes=True))
+    assert "cannot be multiplied" in torch_runner.run(EXAMPLES / "digit_classifier.py").error
+    assert torch_runner.run(fixed / "digit_classifier.py").passed
+    before, after = (torch_runner.run(folder / "price_regression.py") for folder in (EXAMPLES, fixed))
+    assert float(before.stdout.split()[-1]) > 10 and after.stdout.strip() == "loss 0.0"
 
 
 def test_the_in_place_bug_raises_until_it_is_fixed(fixed, torch_runner):

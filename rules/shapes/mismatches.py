@@ -15,7 +15,7 @@ def report(first: Trace, kind: str, consequence: str) -> Iterator[Finding]:
         if event.kind != kind or is_caught(event.site):
             continue
         culprit, step = event.culprit, event.step
-        origin = culprit and (culprit.typed_at if kind == "dtype" else culprit.site)
+        origin = culprit and (culprit.typed_at if kind == "dtype" else culprit.sized_at)
         own = {
             (step.built.site if step.built else step.site).node,
             ("given", origin.node) if origin else event,

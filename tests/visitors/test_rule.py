@@ -107,3 +107,18 @@ def test_a_statement_too_deep_for_libcst_is_seen_in_parts(team_rule):
 def test_a_call_that_cannot_be_visited_is_not_passed_over_in_silence():
     text = "import torch\nnet.load_state_dict(torch.load(" + " or ".join(["y"] * 1100) + "))\n"
     assert [found.code for found in torchlint.check_source(text)] == ["TL090"]
+
+
+def test_shapes_and_dtypes(team_rule):
+    body = """
+    def visit_Expr(self, node):
+        known = self.value(node.value)
+        self.report(node, f"{known.shape} {known.dtype}")
+    """
+    text = "import torch\nx = torch.ones(2, 3)\nx.argmax(1)\ntorch.rand(count, 4)\nunknown\nx if flag else x.T\n"
+    assert messages(text, team_rule(body)) == [
+        "(2,) int64",
+        "(None, 4) float32",
+        "None None",
+        "(None, None) float32",
+    ]

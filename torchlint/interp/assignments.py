@@ -182,6 +182,8 @@ def _unpack(m: Machine, value: Value, target: ast.Tuple | ast.List) -> list[Valu
         if star is not None and len(known) >= count - 1:
             end = len(known) - (count - 1 - star)
             return [*known[:star], m.sequence(target, "list", known[star:end]), *known[end:]]
+        if m.is_exact and type(value) is Sequence and (parts := m.library.unpack(value, count, target)):
+            return parts
     if type(value) is Sequence:
         if len(value.items) == 1 and star is None:
             blurred = m.blur([value.items[0][1]])

@@ -52,8 +52,8 @@ def evaluate(m: Machine, node: ast.expr) -> Value:
         value = attributes.read(m, evaluate(m, node.value), node.attr, node)
     else:
         value = _HANDLERS[type(node)](m, node)
-    if m.is_exact and type(value) is Object and value.role is None:
-        value = m.library.settle(value)
+    if m.is_exact:
+        value = m.library.settle(value, node)
     if type(value) is Choice and m.path is not TRUE:
         fitting = m.options(value)
         if 0 < len(fitting) < len(value.options):

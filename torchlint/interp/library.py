@@ -24,8 +24,8 @@ class Library(Protocol):
     def unbound(self, name: str, star_packages: list[str]) -> str | None:
         """The dotted name that a variable which the file never binds stands for."""
 
-    def settle(self, value: Object) -> Value:
-        """In an exact walk: the constant that an unknown value is, or else the value itself."""
+    def settle(self, value: Value, node: ast.expr) -> Value:
+        """In an exact walk, for each expression: the constant that its value is, or else that value."""
 
     def call_external(self, callee: External, call: Call) -> Value | None: ...
 

@@ -49,7 +49,7 @@ def _walk_for_shapes(
 ) -> Trace:
     m = Machine(first.source, imports)
     m.script_arguments = script_arguments
-    m.library = library = ShapeDispatcher(m, first.target)
+    m.library = library = ShapeDispatcher(m, first.target, keeps_forms=everywhere)
     wanted = None if everywhere else _with_sizes(first, is_library)
     if wanted is None or wanted:
         entries.run_exactly(m, wanted)
@@ -57,7 +57,7 @@ def _walk_for_shapes(
     trace = Trace(
         first.source, first.target, first.pinned, m.events, m.runs, m.seen, m.dead, m.space, m.sight
     )
-    trace.known, trace.took_defaults = library.ledger.known, m.took_defaults
+    trace.forms, trace.took_defaults = library.forms or {}, m.took_defaults
     return trace
 
 

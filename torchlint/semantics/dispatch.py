@@ -59,7 +59,7 @@ class Dispatcher(TorchState):
     def unbound(self, name: str, star_packages: list[str]) -> str | None:
         return spellings.unbound(name, star_packages)
 
-    def settle(self, value: Object) -> Value:
+    def settle(self, value: Value, node: ast.expr) -> Value:
         return value
 
     def call_external(self, callee: External, call: Call) -> Value | None:

@@ -64,7 +64,9 @@ def _tensor(data: Any, dtype: Any = None, **options: Any) -> Form:
     return made._replace(dtype=dtype_named(dtype, made.dtype))
 
 
-def _legacy(dtype: str, *given: Any, **options: Any) -> Form:
+def _legacy(dtype: str, *given: Any, size: Any = None, device: Any = None) -> Form:
+    if size is not None:
+        return Form(shape_from((size,)), dtype)
     if len(given) == 1 and type(given[0]) is Opaque:
         return Form(None, dtype)
     if len(given) == 1 and not isinstance(given[0], (int, Symbolic)):

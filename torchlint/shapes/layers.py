@@ -95,6 +95,10 @@ _WITH_ARGUMENTS: dict[str, Callable[..., Any]] = {
     "Rearrange": einops_patterns.rearrange,
     "Reduce": einops_patterns.reduce,
 }
+_PADDINGS = {
+    "Zero": "constant", "Constant": "constant", "Reflection": "reflect", "Replication": "replicate",
+    "Circular": "circular",
+}  # fmt: skip
 for _names, _rule in _PLAIN.items():
     layer(_names)(partial(_ignoring_arguments, _rule))
 for _names, _rule in _WITH_ARGUMENTS.items():
@@ -208,8 +212,8 @@ def _channel_norm(
     return Layer(forward, partial(_statistics, width, is_affine, tracks, bias), {"num_features": width})
 
 
-def _padding(count: int, padding: Any, value: Any = 0) -> Layer:
-    return _functional(spatial.pad, padding if type(padding) is tuple else spread(padding, 2 * count))
+def _padding(count: int, mode: str, padding: Any, value: Any = 0) -> Layer:
+    return _functional(spatial.pad, padding if type(padding) is tuple else spread(padding, 2 * count), mode)
 
 
 def _max_pool(
@@ -229,8 +233,8 @@ for _count, _ranks in {1: (2, 3), 2: (4,), 3: (5,)}.items():
     }.items():
         layer(f"{_name}{_count}d")(_build)
         layer(f"Lazy{_name}{_count}d")(partial(_lazy, _build))
-    for _name in ("Zero", "Constant", "Reflection", "Replication", "Circular"):
-        layer(f"{_name}Pad{_count}d")(partial(_padding, _count))
+    for _name, _mode in _PADDINGS.items():
+        layer(f"{_name}Pad{_count}d")(partial(_padding, _count, _mode))
     layer(f"MaxPool{_count}d")(partial(_max_pool, _count))
     layer(f"AvgPool{_count}d")(partial(_functional, partial(spatial.average_pool, _count)))
     for _name in ("Avg", "Max"):

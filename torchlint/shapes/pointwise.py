@@ -35,7 +35,7 @@ _SAME_DTYPE = (
 )
 _OF_FLOATS = (
     "gelu silu mish elu selu celu leaky_relu rrelu softplus hardswish hardsigmoid logsigmoid softshrink "
-    "hardshrink bernoulli"
+    "hardshrink"
 )
 _TO_FLOAT = (
     "exp exp2 expm1 log log2 log10 log1p sqrt rsqrt reciprocal sin cos tan asin acos atan sinh cosh tanh "
@@ -264,3 +264,8 @@ def check_written(x: Form, result: Form) -> None:
             refuse(f"writes a result of shape {result} into {x}", x)
     if x.dtype and result.dtype and dtypes.kind(result.dtype) > dtypes.kind(x.dtype):
         raise MismatchError(DTYPE, f"writes a result of {result.dtype} into {x.dtype}", x)
+
+
+@describes("bernoulli")
+def _bernoulli(x: object, p: Any = None, **options: Any) -> Form:
+    return of_floats(x) if p is None else same_dtype(x)

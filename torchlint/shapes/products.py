@@ -132,6 +132,7 @@ def _einsum(equation: Any, *given: Any) -> Form:
             if (both := broadcast_sizes(known.get(letter, length), length)) is None:
                 refuse(f"gets {known[letter]} and {length} for the axis `{letter}`, the second in {x}", x)
             known[letter] = both
+    _check_contracted(terms, right if arrow else "", operands, known)
     if not arrow:
         right = "." + "".join(
             sorted(each for each, count in Counter(left).items() if count == 1 and each.isalpha())
@@ -184,3 +185,15 @@ def _attention(
     if type(attn_mask) is Form and attn_mask.shape is not None:
         expand(attn_mask, scores.dims)
     return matmul(scores, value)
+
+
+def _check_contracted(terms: list[str], kept: str, operands: list[Form], sizes: dict[str, Size]) -> None:
+    """A sum over an axis of two operands is a matrix product, which does not promote."""
+    if len(operands) != 2 or any(1 in (each.shape or (1,)) for each in operands):
+        return
+    own = (
+        (set(terms[0]) ^ set(terms[1])) - set(kept) - {"."}
+    )  # to sum one of these first may change the dtype
+    shared = set(terms[0]) & set(terms[1]) - set(kept) - {"."}
+    if not own and any(isinstance(sizes.get(each), int) for each in shared):
+        need_dtype(operands[1], operands[0].dtype)

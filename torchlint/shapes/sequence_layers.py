@@ -162,8 +162,10 @@ def _attention(
         attn_mask: Any = None, average_attn_weights: Any = True, is_causal: Any = False,
     ) -> Any:  # fmt: skip
         result = _sequence(query, width, dtype, "embed_dim")
-        _sequence(value, valued, dtype, "")
-        weights = _attended(result, _sequence(key, keyed, dtype, ""), is_first, key_padding_mask, attn_mask)
+        keys, values = _sequence(key, keyed, dtype, ""), _sequence(value, valued, dtype, "")
+        if keys.shape is not None:
+            need_shape(values, (*keys.shape[:-1], valued), "values")
+        weights = _attended(result, keys, is_first, key_padding_mask, attn_mask)
         is_plain = need_weights is average_attn_weights is True and add_bias_kv is add_zero_attn is False
         return result, Form(weights, dtype) if is_plain else None
 

@@ -14,6 +14,7 @@ from torchlint.shapes.forms import (
     UnknownError,
     flag,
     need_dtype,
+    need_floats,
     need_rank,
     need_size,
     number,
@@ -113,13 +114,19 @@ def average_pool(
     return max_pool(count, x, kernel_size, stride, padding, 1, ceil_mode)
 
 
+def _listed(given: Any) -> tuple[Any, ...]:
+    return given if type(given) is tuple else (given,)
+
+
 def adaptive_pool(count: int, x: object, output_size: Any, return_indices: Any = False) -> Any:
     x = tensor(x)
-    if x.shape is not None and len(x.shape) > count + 2:
+    is_mean = all(each == 1 or not isinstance(each, int) for each in _listed(output_size))
+    if x.shape is not None and is_mean and (len(x.shape) > count + 2 or len(x.shape) == count > 1):
         raise UnknownError  # pooling to a size of 1 is a plain mean, which takes any rank
-    if x.shape is not None and len(x.shape) == count > 1:
+    if x.shape is not None and count == 2 and len(x.shape) > 4:
         raise UnknownError
     x = pictures(x, count)
+    need_floats(x)
     if type(output_size) is tuple and len(output_size) == count:
         output_size = tuple(
             held if new is None else new for held, new in zip(x.dims[-count:], output_size, strict=True)
@@ -142,6 +149,12 @@ def pad(x: object, pad: Any, mode: Any = "constant", value: Any = None) -> Form:
     shape = list(x.dims)
     if len(widths) % 2 or len(widths) > 2 * len(shape):
         refuse(f"has {len(widths)} widths for a tensor of shape {x}", x)
+    if mode in ("reflect", "replicate", "circular") and widths:
+        need_rank(x, len(widths) // 2 + 1, len(widths) // 2 + 2)
+    for at, width in enumerate(widths if mode == "reflect" else ()):
+        side = shape[-1 - at // 2]
+        if isinstance(width, int) and isinstance(side, int) and width >= side:
+            refuse(f"reflects {width} values at a side of {x} that has only {side}", x)
     for at in range(len(widths) // 2):
         shape[-1 - at] += widths[2 * at] + widths[2 * at + 1]
     return x.part(shape)

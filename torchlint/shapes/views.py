@@ -201,6 +201,8 @@ def _tile(x: object, *given: Any, dims: Any = None) -> Form:
 @describes("repeat", keeps_dtype=True)
 def _repeat(x: object, *given: Any) -> Form:
     x, times = tensor(x), sizes(given)
+    if x.shape is None and len(given) == 2 and given[1] in (0, 1, -1):
+        raise UnknownError  # it may be an array, for which that is an axis
     if x.shape is None:
         return x.shaped(symbol() for _ in times)
     if len(times) < len(x.shape):

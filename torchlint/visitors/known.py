@@ -3,17 +3,35 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from torchlint.model.core.grades import SEEN
 from torchlint.model.core.values import Const, Value
+from torchlint.shapes.dtypes import FLOATING
+from torchlint.shapes.forms import Form
 
 
 @dataclass(frozen=True)
 class KnownValue:
     values: Sequence[Value]
     """All that it evaluated to, on any path. Empty if the walk never came to it."""
+    form: Callable[[], Form | None] = lambda: None
+    """Asked only on demand, since it takes another walk."""
+
+    @property
+    def shape(self) -> tuple[int | None, ...] | None:
+        """Of a tensor in the default run. None for a size, or a rank, that is not known or that varies."""
+        shape = (self.form() or Form()).shape
+        return (
+            None if shape is None else tuple(int(size) if isinstance(size, int) else None for size in shape)
+        )
+
+    @property
+    def dtype(self) -> str | None:
+        """As torch names it, such as `float32`."""
+        dtype = (self.form() or Form()).dtype
+        return None if dtype in ("", FLOATING) else dtype
 
     @property
     def role(self) -> str | None:

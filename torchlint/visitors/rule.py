@@ -52,7 +52,9 @@ class VisitorRule(cst.CSTVisitor):
         user = twin and self.trace.source.parent(twin)
         if isinstance(user, ast.Assign) and twin in user.targets:
             twin = user.value
-        return KnownValue(self.trace.values(twin) if twin else ())
+        if not twin:
+            return KnownValue(())
+        return KnownValue(self.trace.values(twin), lambda: self.trace.shapes(everywhere=True).forms.get(twin))
 
     def events(self, node: cst.CSTNode, kind: type[T] | Callable[[Trace], Iterable[T]]) -> list[T]:
         """The events, or a query's results, that happen at this node or in other files that it calls."""

@@ -228,3 +228,25 @@ def test_without_the_extra_it_says_what_to_install():
     result = subprocess.run([sys.executable, "-c", hide, "--lsp"], capture_output=True, text=True, input="")
     assert (result.returncode, result.stdout) == (2, "")
     assert "pip install 'torchlint[lsp]'" in result.stderr and "Traceback" not in result.stderr
+
+
+@synchronous
+async def test_hovers_and_hints_show_tensors(tmp_path):
+    text = "import torch\né = torch.rand(8, 3).cuda()\nkinds = é.argmax(1)\né.unsqueeze_(0)\nname = 'a'\n"
+    document = types.TextDocumentIdentifier((tmp_path / "train.py").as_uri())
+    async with session(tmp_path) as editor:
+        await editor.open(document.uri, text)
+        hints = await editor.text_document_inlay_hint_async(types.InlayHintParams(document, EVERYTHING))
+        assert [(each.position.line, each.position.character, each.label) for each in hints] == [
+            (1, 1, ": (8, 3) float32 on gpu"),
+            (2, 5, ": (8,) int64 on gpu"),
+        ]
+        shown = [
+            await editor.text_document_hover_async(types.HoverParams(document, types.Position(*at)))
+            for at in ((2, 8), (2, 12), (4, 1))
+        ]
+        assert [each and each.contents.value for each in shown] == [
+            "(8, 3) float32 on gpu",
+            "(8,) int64 on gpu",
+            None,
+        ]

@@ -64,7 +64,7 @@ class Program:
                 )
 
     def fix_all(self) -> types.CodeAction | None:
-        fixed = fix_source(self._stored(), path=self.path, settings=self.settings).text
+        fixed = fix_source(self.stored(), path=self.path, settings=self.settings).text
         cells = [] if None in self.parts else json.loads(fixed)["cells"]
         changes = {
             part.uri: edits
@@ -76,9 +76,9 @@ class Program:
         return types.CodeAction("torchlint: fix all", kind=FIX_ALL, edit=types.WorkspaceEdit(changes=changes))
 
     def _check(self, with_changes: bool) -> list[Diagnostic]:
-        return check_source(self._stored(), path=self.path, settings=self.settings, with_changes=with_changes)
+        return check_source(self.stored(), path=self.path, settings=self.settings, with_changes=with_changes)
 
-    def _stored(self) -> str:
+    def stored(self) -> str:
         """What the file would hold if it were saved now."""
         if None in self.parts:
             return self.parts[None].text.content

@@ -15,6 +15,7 @@ from pygls.uris import to_fs_path
 from torchlint.engine.configuration import Configuration
 from torchlint.engine.discovery import is_excluded
 from torchlint.engine.registry import team_rules, use_team_rules
+from torchlint.frontends.lsp import tensors
 from torchlint.frontends.lsp.program import FIX_ALL, Buffer, Program
 from torchlint.frontends.lsp.text import Text
 from torchlint.project.config import ConfigError
@@ -55,6 +56,8 @@ class Server:
         self._on(types.NOTEBOOK_DOCUMENT_DID_CLOSE, self._did_close_notebook)
         kinds = types.CodeActionOptions(code_action_kinds=[types.CodeActionKind.QuickFix, FIX_ALL])
         self._on(types.TEXT_DOCUMENT_CODE_ACTION, self._code_actions, kinds)
+        self._on(types.TEXT_DOCUMENT_HOVER, self._hover)
+        self._on(types.TEXT_DOCUMENT_INLAY_HINT, self._inlay_hints)
 
     def run(self) -> int:
         self._server.start_io()
@@ -84,6 +87,7 @@ class Server:
 
     def _disk_changed(self, _: object) -> None:
         """Any open file may import the one that changed."""
+        tensors.forget()
         for uri in self._open:
             self._publish_soon(uri)
 
@@ -107,10 +111,21 @@ class Server:
         self._open.discard(params.notebook_document.uri)
         self._forget(params.cell_text_documents)
 
+    def _program_around(self, uri: str) -> Program | None:
+        notebook = self._server.workspace.get_notebook_document(cell_uri=uri)
+        return self._program(notebook.uri if notebook else uri)
+
+    def _hover(self, params: types.HoverParams) -> types.Hover | None:
+        program = self._program_around(uri := params.text_document.uri)
+        return tensors.hover(program, uri, params.position) if program else None
+
+    def _inlay_hints(self, params: types.InlayHintParams) -> list[types.InlayHint]:
+        program = self._program_around(uri := params.text_document.uri)
+        return tensors.hints(program, uri, params.range) if program else []
+
     def _code_actions(self, params: types.CodeActionParams) -> list[types.CodeAction]:
         uri, only = params.text_document.uri, params.context.only
-        notebook = self._server.workspace.get_notebook_document(cell_uri=uri)
-        program = self._program(notebook.uri if notebook else uri)
+        program = self._program_around(uri)
         if program is None:
             return []
 

@@ -16,6 +16,7 @@ from torchlint.model.core.evidence import is_undecided, proves
 from torchlint.model.core.guards import TRUE, Guard, Space
 from torchlint.model.core.sight import Sight
 from torchlint.model.core.values import Const, Role, Value, alternatives
+from torchlint.shapes.forms import Form
 from torchlint.syntax.source import Source
 
 EventT = TypeVar("EventT", bound=Event)
@@ -28,8 +29,8 @@ _index = attrgetter("index")
 
 class Trace:
     walk_for_shapes: Callable[[Trace, bool], Trace]
-    known: Mapping[Value, Any] = {}
-    """In the trace that `shapes` gives: a `Shaped` for each value that has one."""
+    forms: Mapping[ast.AST, Form] = {}
+    """In the trace of `shapes(everywhere=True)`: what holds for all the tensors that an expression gave."""
     took_defaults = False
 
     def __init__(

@@ -151,7 +151,7 @@ def _row(ledger: Ledger, tensor: Value, node: ast.AST) -> Value:
 def _labelled_picture(ledger: Ledger, samples: Samples, built: Call) -> Value:
     origin = Shaped(None, sized_at=built.site, typed_at=built.site, data_at=built.site)
     pair = [ledger.value_for(each, origin, built.site) for each in (samples.picture, samples.label)]
-    first = {"FakeData": 3, "ImageFolder": 1}.get(built.name.rpartition(".")[2], 2)
+    first = {"FakeData": 3, "STL10": 3, "ImageFolder": 1}.get(built.name.rpartition(".")[2], 2)
     for at, name in enumerate(("transform", "target_transform")):
         change = built.get(first + at, name) or NONE
         if constant(change, ...) is not None:

@@ -16,6 +16,7 @@ from torchlint.model.core.values import (
     External,
     Function,
     Object,
+    Sequence,
     Value,
     constant,
     contents,
@@ -31,21 +32,28 @@ from torchlint.semantics.dispatch import Dispatcher
 from torchlint.semantics.shapes import certainty, data, defaults, modules, networks, operations, states, steps
 from torchlint.semantics.shapes.ledger import Described, Ledger
 from torchlint.shapes import dtypes, numbers
-from torchlint.shapes.forms import Form
+from torchlint.shapes.forms import Form, joined
 
 _HOLDERS = ("torch.nn.Parameter", "torch.nn.Buffer")
 
 
 class ShapeDispatcher(Dispatcher):
-    def __init__(self, m: Machine, target: TorchVersion) -> None:
+    def __init__(self, m: Machine, target: TorchVersion, keeps_forms: bool) -> None:
         super().__init__(m, target)
+        self.forms: dict[ast.AST, Form] | None = {} if keeps_forms else None
         self.ledger = Ledger(self)
 
     def _tensor(self, value: Value) -> Shaped | None:
         known = self.ledger.of(value)
         return known if known is not None and type(known.form) is Form else None
 
-    def settle(self, value: Object) -> Value:
+    def settle(self, value: Value, node: ast.expr) -> Value:
+        if self.forms is not None and self.m.frame.source is self.m.source:
+            is_tensor = all(type(each.role) is Tensor for _, each in self.m.options(value))
+            form = self.ledger.form_of(value) if is_tensor and self._tensor(value) else Form()
+            self.forms[node] = joined(self.forms[node], form) if node in self.forms else form
+        if type(value) is not Object or value.role is not None:
+            return value
         if value.operator in ("len", "size"):
             length = data.length_of(self.ledger, value.operands[0]) if value.operator == "len" else None
             return operations.measured(self.ledger, value) or (value if length is None else Const(length))
@@ -180,15 +188,13 @@ class ShapeDispatcher(Dispatcher):
             networks.note_access(ledger, holder, name, is_write=True)
             modules.note_change(ledger, role, name, value)
         elif type(role) is Tensor and name == "data":
-            owner = role.module or role.stands_for
-            if owner is not None and getattr(ledger.form_of(holder), "shape", None) != getattr(
-                ledger.form_of(value), "shape", ...
-            ):
-                modules.alter(ledger, owner)
+            modules.note_new_data(ledger, role, value)
             ledger.forget(holder)
         elif type(role) is Described:
             data.note_access(ledger, holder, name)
             ledger.forget(holder)
+        elif (owner := modules.holder_of(holder)) is not None:
+            modules.alter(ledger, owner)
         elif name.startswith("<"):
             defaults.forget(self.m, holder)
         return super().set_attribute(holder, name, value, node)
@@ -266,6 +272,8 @@ class ShapeDispatcher(Dispatcher):
         return made or super().element(iterable, node)
 
     def unpack(self, value: Object, count: int, node: ast.AST) -> list[Value] | None:
+        if type(value) is Sequence and value in self.ledger.counted:
+            return operations.miscounted(self.ledger, value, count, node)
         known = self._tensor(value)
         if known is None or any(isinstance(each, ast.Starred) for each in getattr(node, "elts", ())):
             return super().unpack(value, count, node)

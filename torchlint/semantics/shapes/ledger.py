@@ -17,7 +17,7 @@ from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import autograd
 from torchlint.shapes import dtypes, numbers
 from torchlint.shapes.forms import DType, Form, Many, Opaque, joined
-from torchlint.shapes.sizes import Symbolic
+from torchlint.shapes.sizes import Symbolic, symbol
 
 _DEPTH = 12
 _PYTHON_TYPES = {"builtins.float": dtypes.DOUBLE, "builtins.int": dtypes.LONG, "builtins.bool": dtypes.BOOL}
@@ -33,6 +33,8 @@ class Ledger:
     def __init__(self, s: TorchState) -> None:
         self.s, self.m = s, s.m
         self.known: dict[Value, Shaped] = {}
+        self.counted: dict[Value, Shaped] = {}
+        """The tuples whose length follows from a shape."""
         self._unknown: dict[Value, Any] = {}
         self._passes: dict[Hashable, list[tuple[int, Form]]] = defaultdict(list)
         self.doubts = 0
@@ -60,7 +62,9 @@ class Ledger:
         if isinstance(form, (int, float)):
             return Const(form)
         if type(form) is tuple:
-            return self.m.sequence(site.node, "tuple", [self.value_for(each, known, site) for each in form])
+            made = self.m.sequence(site.node, "tuple", [self.value_for(each, known, site) for each in form])
+            self.counted[made] = known
+            return made
         if type(form) is Many:
             return self.m.sequence(site.node, "tuple", [self.value_for(form.item, known, site)], exact=False)
         value = Object(site.node)
@@ -142,7 +146,9 @@ class Ledger:
                 found = numbers.compute(
                     value.operator, [self.form_of(each, depth - 1) for each in value.operands]
                 )
-            self._unknown[value] = Opaque(is_number=value.builtin == "number") if found is None else found
+            self._unknown[value] = (
+                Opaque(symbol(value.label), value.builtin == "number") if found is None else found
+            )
         return self._unknown[value]
 
     def _of_sequence(self, value: Sequence, depth: int) -> Any:

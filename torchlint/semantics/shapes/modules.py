@@ -97,9 +97,22 @@ def attribute(
 
 
 def alter(ledger: Ledger, module: Module) -> None:
-    ledger.altered.update((module.stands_for or module).subtree())
-    if module.stands_for is not None:
-        alter(ledger, module.stands_for)
+    """One that stands for any submodule, or that lies in such a one, alters them all."""
+    whole = [each.stands_for for each in module.lineage() if each.stands_for is not None]
+    ledger.altered.update(part for each in (module, *whole) for part in each.subtree())
+
+
+def holder_of(part: Object) -> Module | None:
+    """The module of which it is a part that we have not seen."""
+    owner = part.owner
+    return None if owner is None else owner.role if type(owner.role) is Module else holder_of(owner)
+
+
+def note_new_data(ledger: Ledger, parameter: Tensor, data: Value) -> None:
+    old, new = ledger.form_of(parameter.value), ledger.form_of(data)
+    owner = parameter.module or parameter.stands_for or holder_of(parameter.value)
+    if owner is not None and not (type(old) is Form and old.shape is not None and old == new):
+        alter(ledger, owner)
 
 
 def _is_copied(ledger: Ledger, module: Module) -> bool:

@@ -16,7 +16,7 @@ from torchlint.semantics.shapes import silent, steps
 from torchlint.semantics.shapes.ledger import Ledger
 from torchlint.shapes import arrays, numbers, pointwise, table
 from torchlint.shapes.distributions import Distribution
-from torchlint.shapes.forms import DType, Form, Opaque
+from torchlint.shapes.forms import SHAPE, DType, Form, MismatchError, Opaque
 from torchlint.shapes.indexing import Listed
 from torchlint.shapes.pictures import Picture
 
@@ -235,3 +235,14 @@ def measured(ledger: Ledger, value: Object) -> Value | None:
         return None
     site = ledger.m.site(value.node)
     return steps.run(ledger, value.operator, _step(value.operator, site), list(value.operands), {})
+
+
+def miscounted(ledger: Ledger, parts: Sequence, count: int, node: ast.AST) -> list[Value]:
+    """As in `b, c, h, w = x.shape` for a tensor of three axes."""
+    step, known = Step("the assignment", None, ledger.m.site(node)), ledger.counted[parts]
+    is_shape = type(known.form) is Form
+    text = f"takes {count} values but gets {len(parts.items)}" + f", the sizes of {known.form}" * is_shape
+    if not (is_shape and known.form.is_array):
+        given: list[tuple[Value, Shaped]] = [(parts, known)] * is_shape
+        steps.report(ledger, MismatchError(SHAPE, text, known.form), step, given)
+    return [steps.spoiled(ledger, step) for _ in range(count)]

@@ -79,7 +79,7 @@ def _sets_default_dtype(ledger: Ledger) -> bool:
 def _history(name: str, step: Step, given: list[Shaped], result: Any) -> Shaped:
     here = step.built.site if step.built else step.site
     if type(result) is not Form:
-        return Shaped(None, sized_at=here)
+        return given[0] if given and name in ("shape", "size") else Shaped(None, sized_at=here)
     fed = next((each for each in given if each.data_at), None)
     typed = next((each for each in given if each.form.dtype == result.dtype), None)
     history = Shaped(
