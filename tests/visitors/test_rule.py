@@ -115,7 +115,9 @@ def test_shapes_and_dtypes(team_rule):
         known = self.value(node.value)
         self.report(node, f"{known.shape} {known.dtype}")
     """
-    text = "import torch\nx = torch.ones(2, 3)\nx.argmax(1)\ntorch.rand(count, 4)\nunknown\nx if flag else x.T\n"
+    text = (
+        "import torch\nx = torch.ones(2, 3)\nx.argmax(1)\ntorch.rand(count, 4)\nunknown\nx if flag else x.T\n"
+    )
     assert messages(text, team_rule(body)) == [
         "(2,) int64",
         "(None, 4) float32",

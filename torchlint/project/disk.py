@@ -42,6 +42,9 @@ T = TypeVar("T")
 _IMPORT = re.compile(rb"\b(?:from|import)[ \t][^(\n]*(?:\([^)]*)?")
 
 
+_FLAG = re.compile(rb"(?<!\S)--?[A-Za-z][\w-]*")
+
+
 class Dependencies(TypedDict):
     """What the disk answered. Plain data, fit for JSON."""
 
@@ -94,6 +97,7 @@ class Disk:
         self._folders = _Watched(_list_folder)
         self._contents = _Watched(lambda path: _content(_read(path)))
         self._words = _Watched(lambda path: imported_words(_read(path)))
+        self._flags = _Watched(lambda path: frozenset(map(bytes.decode, _FLAG.findall(_read(path) or b""))))
         self._configs = _Watched(_config)
         self._outlines = _Watched(self._outline)
         self._sources: OrderedDict[str, tuple[str, Source | None]] = OrderedDict()
@@ -103,6 +107,7 @@ class Disk:
         self._folders.refresh()
         self._contents.refresh()
         self._words.refresh()
+        self._flags.refresh()
         self._configs.refresh()
         self._outlines.refresh()
 
@@ -130,6 +135,10 @@ class Disk:
 
     def content(self, path: str) -> Content:
         return self._contents.get(path)
+
+    def flags(self, path: str) -> frozenset[str]:
+        """The words in a file that look like options of a command."""
+        return self._flags.get(path)
 
     def imported_words(self, path: str) -> frozenset[bytes]:
         return self._words.get(path)

@@ -42,6 +42,9 @@ _LIBRARIES = frozenset(
 )
 
 
+_LAUNCHERS = ("scripts", "script", "docs")
+
+
 class ProjectModule(NamedTuple):
     """A module has a file, a namespace package a directory, and a regular package both."""
 
@@ -148,6 +151,23 @@ class ImportResolver:
     def config(self, path: str) -> Config:
         found = self._disk.config(path)
         self.dependencies["files"][path] = found.digest
+        return found
+
+    def flags_in_use(self) -> set[str]:
+        """Those in the shell scripts and the Markdown files around the checked file."""
+        found: set[str] = set()
+        for outer in self.working_folders():
+            inner = (
+                name for name, kind in self.listing(outer).items() if kind == FOLDER and name in _LAUNCHERS
+            )
+            for folder in (outer, *(os.path.join(outer, name) for name in inner)):
+                for path in (
+                    os.path.join(folder, name)
+                    for name in self.listing(folder)
+                    if name.endswith((".sh", ".md"))
+                ):
+                    self.dependencies["files"][path] = self._disk.content(path).digest
+                    found |= self._disk.flags(path)
         return found
 
     def working_folders(self) -> list[str]:

@@ -80,10 +80,11 @@ def _stuck(arguments: list[_Argument]) -> Iterator[tuple[str, Value]]:
 
 
 def _by_default(s: TorchState, arguments: list[_Argument]) -> Iterator[tuple[str, Value]]:
-    """Those that are declared once and have a default of their own."""
+    """Those that are declared once, and that no command line in the project is seen to pass."""
     if "any default" in s.memo:
         return
-    for name, _, call in arguments:
+    in_use = s.m.imports.flags_in_use()
+    for name, _, call in (each for each in arguments if in_use.isdisjoint(each.flags)):
         stored = _STORES.get(constant(call.get(None, "action")))
         default = s.memo.get("defaults", {}).get(name) or call.get(None, "default")
         default = default or (stored and Const(not stored.value))

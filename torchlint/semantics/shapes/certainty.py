@@ -53,7 +53,7 @@ def _is_incidental(ledger: Ledger, atom: Atom, site: Site) -> bool:
         return True
     subject = atom.subject
     if atom.kind is AtomKind.LOST or atom.origin is None:
-        return False
+        return atom.kind is AtomKind.FREE  # one that no line tests is a fact of the machine
     if isinstance(subject, Object) and type(subject.role) is Module:
         return last_name(atom.origin) == "training"
     if isinstance(subject, Object) and _varies(subject, _DEPTH):
