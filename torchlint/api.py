@@ -53,7 +53,8 @@ from torchlint.model.torch.placement import (
 from torchlint.model.torch.roles import Module, ModuleCalled, Operand, Operation, Tensor
 from torchlint.model.torch.seeds import Seeded
 from torchlint.model.torch.shapes import (
-    BatchAsSequence, BatchNormalised, Broadcasted, Shaped, Mismatched, StateSized, StateSizes, Step,
+    BatchAsSequence, BatchNormalised, Broadcasted, LayerFitted, Mismatched, Shaped, StateSized, StateSizes,
+    Step,
 )
 from torchlint.model.torch.tensors import Backward, GradFlagSet, VolatileFlag, Write, is_seen_tensor
 from torchlint.model.torch.wrappers import AttributeMissed, BareUnwrapped, Replicated, Wrapped, is_bare
@@ -94,5 +95,5 @@ __all__ = [
     "least_rank", "Weights", "weights_held", "weights_of", "calls", "Mentions", "assigned_values", "clues",
     "has_name", "mentions", "same_code", "telling_name", "Source", "VisitorRule", "may_touch_gradients",
     "may_use_optimizer", "ParametersSwapped", "PREPARED", "usual", "BatchAsSequence", "BatchNormalised",
-    "Broadcasted", "Shaped", "Mismatched", "StateSized", "StateSizes", "Step", "sizes_differ",
+    "Broadcasted", "Shaped", "Mismatched", "StateSized", "StateSizes", "Step", "sizes_differ", "LayerFitted",
 ]

@@ -3,7 +3,19 @@
 import ast
 from collections.abc import Hashable, Iterator
 
-from torchlint.api import Finding, Fix, Mismatched, Related, Shaped, Step, Trace, Value, edits, finding_at
+from torchlint.api import (
+    Finding,
+    Fix,
+    LayerFitted,
+    Mismatched,
+    Related,
+    Shaped,
+    Step,
+    Trace,
+    Value,
+    edits,
+    finding_at,
+)
 
 from ..shared.default_run import is_caught, with_caveat
 
@@ -78,8 +90,8 @@ def _fix(trace: Trace, event: Mismatched) -> Fix | None:
 def _is_always_wrong(trace: Trace, event: Mismatched) -> bool:
     assert event.step.built is not None
     node = event.step.built.node
-    wrong = {each.step.built for each in trace.all(Mismatched) if each.cure == event.cure}
-    return all(getattr(made, "call", None) in wrong for made in trace.values(node))
+    cures = {each.cure for each in trace.all(Mismatched) if each.step.built and each.step.built.node is node}
+    return len(cures) == 1 and all(each.built.node is not node for each in trace.all(LayerFitted))
 
 
 def calling(trace: Trace, step: Step, given: Value | None, method: str) -> Fix | None:

@@ -259,6 +259,9 @@ class _Entries:
         """Between the constructor and a method, callers and the other methods may have done anything."""
         m = self.m
         forgetting.forget_plain_attributes(m, instance, forgetting.attributes_set_by_methods(cls))
+        for name in forgetting.attributes_set_by_methods(cls) if m.is_exact else ():
+            if instance.attributes and name in instance.attributes:  # a tensor or a layer of other sizes
+                m.put(instance.attributes, name, forgetting.lost_value(name))
         for _, value, _ in (instance.attributes or {}).values():
             if type(value) is Sequence and value.kind != "tuple" and not value.items:
                 m.change(value, "exact", False)

@@ -65,6 +65,13 @@ class Mismatched(Event):
 
 
 @dataclass(eq=False, repr=False)
+class LayerFitted(Event):
+    """A layer took an input of a known shape, for the first time."""
+
+    built: Call
+
+
+@dataclass(eq=False, repr=False)
 class Broadcasted(Event):
     """A column met a tensor that is wider, or flat. `reaches` is the loss or backward pass that got it."""
 

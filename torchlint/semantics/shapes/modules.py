@@ -11,7 +11,7 @@ from torchlint.knowledge import guesses
 from torchlint.model.core.values import Call, Const, Object, Sequence, Value, constant, contents
 from torchlint.model.torch.devices import Device
 from torchlint.model.torch.roles import Module, Tensor
-from torchlint.model.torch.shapes import Shaped, Step
+from torchlint.model.torch.shapes import LayerFitted, Shaped, Step
 from torchlint.semantics.shapes import silent, steps
 from torchlint.semantics.shapes.ledger import Ledger
 from torchlint.shapes import dtypes, layers, table
@@ -68,7 +68,17 @@ def call_layer(ledger: Ledger, callee: Object, call: Call) -> Value | None:
     if name in ("nn.Softmax", "nn.LogSoftmax") and given is not None:
         silent.check_softmax(ledger, step, ledger.of(given), constant(built.get(0, "dim")))
     compute = partial(layers.run, layer, _weight_dtype(ledger, module))
-    return steps.run(ledger, name, step, call.args, call.keywords, compute)
+    made = steps.run(ledger, name, step, call.args, call.keywords, compute)
+    sizes = getattr(ledger.form_of(given), "shape", None) if given else None
+    is_fit = made is not None and not getattr(ledger.of(made), "is_spoiled", False)
+    if (
+        is_fit
+        and sizes
+        and all(isinstance(each, int) for each in sizes[1:])
+        and ("fitted", built) not in ledger.s.memo
+    ):
+        ledger.s.memo["fitted", built] = ledger.m.emit(LayerFitted(built), call.site)
+    return made
 
 
 def _subject(ledger: Ledger, callee: Object, call: Call, name: str) -> str:
