@@ -37,7 +37,7 @@ from torchlint.model.torch.distributed import (
 from torchlint.model.torch.functions import (
     CustomFunction, FunctionApplied, FunctionContext, FunctionMethodRan, is_integer, is_marked,
 )
-from torchlint.model.torch.loaders import Loader
+from torchlint.model.torch.loaders import Loader, LoaderBuilt
 from torchlint.model.torch.modules import (
     BaseInitialised, ContainerSet, DropoutApplied, MemberSet, ModeSet, ModuleBuilt, ModuleConstructed,
     ModuleMoved, Parameters, ParametersSwapped, PlainContainer,
@@ -45,11 +45,12 @@ from torchlint.model.torch.modules import (
 from torchlint.model.torch.optimizers import (
     Clipped, GradientRead, GradientRetained, GradientsCleared, GroupAdded, GroupsEdited, Held, HistoryDropped,
     LossScaled, Optimizer, OptimizerBuilt, OptimizerStateTouched, ParameterStream, Scaler, ScaleRead,
-    ScalerUpdated, Scheduler, SchedulerStepped, Stepped, Unscaled, without_alias,
+    ScalerUpdated, Scheduler, SchedulerBuilt, SchedulerStepped, Stepped, Unscaled, without_alias,
 )
 from torchlint.model.torch.placement import (
     ArrayTaken, BatchDrawn, DevicesMet, MadeOnCpu, Repacked, TensorMoved,
 )
+from torchlint.model.torch.precision import Autocasting, ModuleCast
 from torchlint.model.torch.roles import Module, ModuleCalled, Operand, Operation, Tensor
 from torchlint.model.torch.seeds import Seeded
 from torchlint.model.torch.shapes import (
@@ -96,4 +97,5 @@ __all__ = [
     "has_name", "mentions", "same_code", "telling_name", "Source", "VisitorRule", "may_touch_gradients",
     "may_use_optimizer", "ParametersSwapped", "PREPARED", "usual", "BatchAsSequence", "BatchNormalised",
     "Broadcasted", "Shaped", "Mismatched", "StateSized", "StateSizes", "Step", "sizes_differ", "LayerFitted",
+    "LoaderBuilt", "SchedulerBuilt", "Autocasting", "ModuleCast",
 ]

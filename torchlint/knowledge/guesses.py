@@ -254,3 +254,17 @@ MERGES_SETTINGS = Guess("^(update|merge|override|set_?defaults?|load_)|_(update|
 REBUILDS = Guess(
     "prun|resize|convert|replace|patch|inject|adapt|peft|lora|quantiz|fuse|surgery|extend|parametriz"
 )
+EPOCHS = Guess("epoch")
+FOLDS = Guess(r"(^|_)(k_?|n_?)?folds?($|_)|KFold$|ShuffleSplit$|^Leave\w+Out$")
+RESETS_WEIGHTS = Guess(r"reset|init|^apply$|load|restore|rewind", unless="loader")
+HIGHER_IS_BETTER = Guess(
+    r"(^|_)(acc|accuracy|f1|auc|auroc|miou|iou|psnr|ssim|bleu|top1)(_|\d|$)", unless="loss|err"
+)
+LOWER_IS_BETTER = Guess(r"(^|_)loss(_|$)", unless="acc|neg")
+TIES_WEIGHTS = Guess(r"shar(e|ing)|(^|_)tie[d_]|deepcopy|clone|recurr|universal")
+VALIDATION = Guess(r"(^|_)(val|valid|validation|dev)(_|set|$)")
+TRAINING_DATA = Guess(r"^train(ing)?_?(data_?)?loader$")
+AUGMENTATION = Guess(r"\.(Random(?!Sampler)\w+|ColorJitter|\w*Augment\w*|AugMix)$", any_case=False)
+RESTORES = Guess("restore|^store$|swap|backup|load_state_dict")
+ABOUT_PROCESSES = Guess(r"rank|master|main|chief|primary|process|(^|_)gpu(_id)?$|device|pid|node|worker")
+RESUMED_AT = Guess("start|resum|offset|begin|last")

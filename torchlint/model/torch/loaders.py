@@ -1,5 +1,8 @@
 """Data loaders."""
 
+from dataclasses import dataclass
+
+from torchlint.model.core.events import Event
 from torchlint.model.core.facts import Options
 from torchlint.model.core.guards import TRUE
 from torchlint.model.core.values import Call, Role
@@ -16,3 +19,9 @@ class Loader(Role):
     @property
     def is_present(self) -> bool:
         return self.built is not None
+
+
+@dataclass(eq=False, repr=False)
+class LoaderBuilt(Event):
+    loader: Loader
+    call: Call

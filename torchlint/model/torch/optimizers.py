@@ -121,6 +121,12 @@ class Scheduler(Role):
 
 
 @dataclass(eq=False, repr=False)
+class SchedulerBuilt(Event):
+    scheduler: Scheduler
+    call: Call
+
+
+@dataclass(eq=False, repr=False)
 class SchedulerStepped(Event):
     scheduler: Scheduler
     call: Call

@@ -24,7 +24,7 @@ from torchlint.model.core.values import (
     contents,
 )
 from torchlint.model.torch.devices import AS_LOADED, CPU, UNKNOWN_PLACE, Device, Place
-from torchlint.model.torch.loaders import Loader
+from torchlint.model.torch.loaders import Loader, LoaderBuilt
 from torchlint.model.torch.placement import BatchDrawn
 from torchlint.model.torch.roles import Module, Tensor
 from torchlint.model.torch.tensors import is_seen_tensor
@@ -51,6 +51,7 @@ def _loader(s: TorchState, call: Call) -> Value:
     loader = Loader(call).attach(Object(call.node))
     loader.value.call, loader.grade = call, SEEN
     loader.places = ((TRUE, _place_of_batches(s, call)),)
+    s.m.emit(LoaderBuilt(loader, call), call.site)
     return loader.value
 
 

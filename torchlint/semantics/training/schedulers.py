@@ -9,7 +9,7 @@ from torchlint.knowledge import guesses
 from torchlint.model.core.grades import GUESSED, SEEN
 from torchlint.model.core.guards import TRUE
 from torchlint.model.core.values import NONE, Call, Class, Function, Object, Value, roles, roles_among
-from torchlint.model.torch.optimizers import Optimizer, Scheduler, SchedulerStepped
+from torchlint.model.torch.optimizers import Optimizer, Scheduler, SchedulerBuilt, SchedulerStepped
 from torchlint.semantics import unsettled
 from torchlint.semantics.registry import constructor, function, interceptor, method, unseen
 from torchlint.semantics.state import TorchState
@@ -25,6 +25,7 @@ def _build(s: TorchState, call: Call, value: Object, kind: str) -> Scheduler:
     scheduler = Scheduler([found for argument in call.values() for found in roles(argument, Optimizer)])
     scheduler.kind, scheduler.built, scheduler.grade = kind, call, SEEN if kind else GUESSED
     value.call = call
+    s.m.emit(SchedulerBuilt(scheduler, call), call.site)
     return scheduler.attach(value)
 
 

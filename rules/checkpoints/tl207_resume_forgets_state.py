@@ -1,0 +1,143 @@
+"""Training goes on from a saved epoch, and some of its state starts again."""
+
+import ast
+from collections.abc import Iterator
+
+from torchlint.api import (
+    Checkpoint,
+    CheckpointUsed,
+    Event,
+    Finding,
+    Function,
+    Loaded,
+    Loop,
+    Object,
+    Optimizer,
+    Related,
+    Role,
+    Saved,
+    Scheduler,
+    SchedulerStepped,
+    StateDict,
+    StateLoaded,
+    Stepped,
+    Stored,
+    Trace,
+    Value,
+    contents,
+    finding_at,
+    guesses,
+    mentions,
+    presumed_role,
+    rule,
+)
+
+from ..shared.ingredients import ingredients, range_of
+from ..shared.whole_runs import has_state, is_handed_on
+
+_BY_POSITION = (
+    "StepLR", "MultiStepLR", "CosineAnnealingLR", "CosineAnnealingWarmRestarts", "OneCycleLR", "CyclicLR",
+    "LinearLR", "PolynomialLR", "LambdaLR", "SequentialLR",
+)  # fmt: skip
+"""Schedules for which the rate of an epoch does not follow from that of the one before."""
+
+
+@rule("TL207", "resume-forgets-state", "warning")
+def check(trace: Trace) -> Iterator[Finding]:
+    if not trace.all(Loaded):
+        return
+    judged: set[tuple[Role, Loaded]] = set()
+    steps: list[Stepped | SchedulerStepped] = [*trace.all(Stepped), *trace.all(SchedulerStepped)]
+    for step in steps:
+        owner = step.optimizer if isinstance(step, Stepped) else step.scheduler
+        for loop, load in _resumed_loops(step):
+            if (
+                (owner, load) not in judged
+                and trace.possible(load, step)
+                and not _may_be_restored(trace, owner, load)
+            ):
+                judged.add((owner, load))
+                if isinstance(owner, Optimizer):
+                    yield from _of_optimizer(trace, owner, loop, load)
+                elif _restarts(trace, owner, loop):
+                    yield from _of_scheduler(trace, owner, loop, load)
+
+
+def _resumed_loops(step: Event) -> Iterator[tuple[Loop, Loaded]]:
+    for iteration in step.iterations:
+        for start in range_of(iteration.loop)[:1]:
+            for part in ingredients(start):
+                if isinstance(part.role, Checkpoint):
+                    yield iteration.loop, part.role.load
+
+
+def _may_be_restored(trace: Trace, owner: Optimizer | Scheduler, load: Loaded) -> bool:
+    takers: list[Value] = [each.owner for each in trace.all(StateLoaded, hypothetical=True)]
+    for source in (trace.source, *trace.sight.imported):  # a scheduler's gives no event
+        for call in source.calls_to(["load_state_dict"]):
+            takers += trace.values_anywhere(call.func.value) if isinstance(call.func, ast.Attribute) else []
+    is_whole_used = any(
+        use.use == "escaped" and use.checkpoint.load is load and not use.checkpoint.keys
+        for use in trace.all(CheckpointUsed)
+    )
+    is_taken = any(
+        each is owner.value or (isinstance(each, Object) and not presumed_role(each)) for each in takers
+    )
+    return is_taken or is_whole_used or is_handed_on(trace, owner.value, load)
+
+
+def _of_optimizer(trace: Trace, optimizer: Optimizer, loop: Loop, load: Loaded) -> Iterator[Finding]:
+    for save in (
+        trace.all(Saved)
+        if has_state(optimizer) and optimizer.built and optimizer.built.index < loop.start
+        else ()
+    ):
+        if any(
+            isinstance(part.keyed_as, StateDict) and part.keyed_as.owner is optimizer.value
+            for part in save.parts
+        ):
+            message = (
+                f"training goes on from a saved epoch, but the saved state of `{optimizer.name}` is never "
+                "loaded, so its moments start again; call its `load_state_dict`"
+            )
+            related = [
+                Related(save.site, "its state is saved here"),
+                Related(loop.site, "training goes on here"),
+            ]
+            yield from finding_at(trace, load.site, message, related)
+            return
+
+
+def _restarts(trace: Trace, scheduler: Scheduler, loop: Loop) -> bool:
+    built = scheduler.built
+    if (
+        built is None
+        or scheduler.kind not in _BY_POSITION
+        or built.open_keywords
+        or "last_epoch" in built.keywords
+    ):
+        return False
+    given = (part for value in built.values() for _, item in contents(value) for part in ingredients(item))
+    for part in given:
+        source = part.scope.unit.source if isinstance(part, Function) else None
+        named = mentions(source, part.definition).names if source and isinstance(part, Function) else set()
+        if isinstance(part.role, Checkpoint) or guesses.RESUMED_AT.fits(*named):
+            return False
+    if any(store.holder is scheduler.value for store in trace.all(Stored)):
+        return False
+    own = [each for each in trace.all(SchedulerStepped) if each.scheduler is scheduler]
+    # A step with the epoch, or a loop of steps before training, puts it in its place.
+    return not any(each.call.values() or each.index < loop.start for each in own)
+
+
+def _of_scheduler(trace: Trace, scheduler: Scheduler, loop: Loop, load: Loaded) -> Iterator[Finding]:
+    assert scheduler.built is not None
+    message = (
+        f"training goes on from a saved epoch, but this `{scheduler.kind}` starts again from its first, so "
+        "the rates are not those of an unbroken run; save and load its `state_dict`, or pass `last_epoch`"
+    )
+    related = [
+        Related(load.site, "the checkpoint is loaded here"),
+        Related(loop.site, "training goes on here"),
+    ]
+    yield from finding_at(trace, scheduler.built.site, message, related)

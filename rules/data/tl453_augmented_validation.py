@@ -1,0 +1,88 @@
+"""A validation split takes the training set's random augmentation."""
+
+from collections.abc import Iterator
+
+from torchlint.api import (
+    TRUE,
+    Call,
+    Finding,
+    LoaderBuilt,
+    Object,
+    Related,
+    Sequence,
+    Site,
+    Stored,
+    Trace,
+    Value,
+    finding_at,
+    guesses,
+    rule,
+)
+
+from .splits import LoaderUses, split_of, whole_of
+
+_DEPTH = 4
+
+
+@rule("TL453", "augmented-validation", "warning")
+def check(trace: Trace) -> Iterator[Finding]:
+    if not trace.all(LoaderBuilt) and not trace.source.calls_to(["Subset", "random_split"]):
+        return
+    if any(
+        each.key == "dataset" or "transform" in str(each.key)
+        for each in trace.all(Stored)
+        if each.holder and not each.holder.cls
+    ):
+        return  # the script sets transforms afterwards
+    for whole, site in _validation_splits(trace):
+        built = whole.call if isinstance(whole, Object) else None
+        if built is not None and (random := _augmentation(built.keywords.get("transform"), _DEPTH)):
+            message = (
+                f"the validation data is cut from a dataset with `{random.name.rpartition('.')[2]}`, so its "
+                "scores are noisy and too low; cut it from a second dataset that has no random transform"
+            )
+            yield from finding_at(trace, site, message, [Related(random.site, "the random transform")])
+
+
+def _validation_splits(trace: Trace) -> Iterator[tuple[Value | None, Site]]:
+    """Where another part of the same dataset is there to train on."""
+    uses, loaders = trace.shared(LoaderUses), trace.all(LoaderBuilt)
+    trained = [each.call.get(0, "dataset") for each in loaders if uses.trains(each)]
+    for built in filter(uses.validates, loaders):
+        part = built.call.get(0, "dataset")
+        if (split := split_of(part)) is not None and any(
+            each is not part and whole_of(each) is whole_of(part) for each in trained
+        ):
+            yield whole_of(part), split.site
+        elif (
+            part in trained
+            and _picks_a_subset(built.call)
+            and guesses.VALIDATION.fits(built.loader.value.hint)
+        ):
+            yield part, built.site
+    for node in trace.source.calls_to(["Subset"]) if not loaders else ():
+        for part in trace.values(node):
+            if (split := split_of(part)) is not None and guesses.VALIDATION.fits(*part.clues):
+                yield whole_of(part), split.site
+
+
+def _picks_a_subset(call: Call) -> bool:
+    made = getattr(call.get(3, "sampler"), "call", None)
+    return made is not None and made.name.endswith("SubsetRandomSampler")
+
+
+def _augmentation(transform: Value | None, depth: int) -> Call | None:
+    """One that is there on every path."""
+    if isinstance(transform, Sequence):
+        inner = [item for guard, item in transform.items if guard is TRUE]
+    elif (
+        isinstance(transform, Object)
+        and transform.call is not None
+        and transform.call.name.startswith("torchvision.")
+    ):
+        if guesses.AUGMENTATION.fits(transform.call.name):
+            return transform.call
+        inner = transform.call.args
+    else:
+        return None
+    return next(filter(None, (_augmentation(each, depth - 1) for each in inner if depth)), None)

@@ -1,0 +1,37 @@
+"""A loader with workers is read while its script is imported."""
+
+import ast
+from collections.abc import Iterator
+
+from torchlint.api import (
+    Finding,
+    Iterated,
+    Loader,
+    Related,
+    Trace,
+    finding_at,
+    has_name,
+    mentions,
+    rule,
+    usual,
+)
+
+
+@rule("TL454", "workers-without-main-guard", "warning")
+def check(trace: Trace) -> Iterator[Finding]:
+    source = trace.source
+    if source.path.endswith(".ipynb") or has_name(source, "__name__") or "fork" in mentions(source).strings:
+        return
+    for read in trace.all(Iterated):
+        built = read.role.built if isinstance(read.role, Loader) and read.run.kind == "module" else None
+        workers = usual(built.get(5, "num_workers")) if built else None
+        if built is not None and isinstance(workers, int) and workers > 0:
+            message = (
+                "a loader with workers is read at the top level. Unless processes are forked, which is not "
+                "the default on macOS, on Windows or from Python 3.14, each worker runs the script again "
+                'and fails; put the work under `if __name__ == "__main__":`'
+            )
+            *_, outermost = read.site.stack()
+            node = outermost.node.iter if isinstance(outermost.node, ast.For) else outermost.node
+            yield from finding_at(trace, outermost.at(node), message, [Related(built.site, "it has workers")])
+            return

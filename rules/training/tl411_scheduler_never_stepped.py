@@ -1,0 +1,83 @@
+"""A scheduler is built for an optimizer that trains, and nothing steps it."""
+
+from collections.abc import Iterator
+
+from torchlint.api import (
+    Call,
+    Finding,
+    Related,
+    SchedulerBuilt,
+    SchedulerStepped,
+    Stepped,
+    Stored,
+    Trace,
+    UnseenCall,
+    contents,
+    finding_at,
+    guesses,
+    rule,
+    usual,
+)
+
+from ..shared.whole_runs import is_handed_on, is_in_a_program, root
+
+_ONLY_LOOKING = ("get_last_lr", "get_lr", "state_dict", "load_state_dict")
+
+
+@rule("TL411", "scheduler-never-stepped", "error")
+def check(trace: Trace) -> Iterator[Finding]:
+    stepped = {
+        each.scheduler.built and each.scheduler.built.node
+        for each in trace.all(SchedulerStepped, hypothetical=True)
+    }
+    for built in trace.all(SchedulerBuilt):
+        scheduler = built.scheduler
+        if (
+            not scheduler.kind
+            or built.site.node in stepped
+            or not is_in_a_program(built)
+            or _is_constant(built.call)
+        ):
+            continue
+        own = [optimizer for _, optimizer in scheduler.optimizers]
+        steps = (each for each in trace.after(built, Stepped) if each.optimizer in own and each.iteration)
+        step = next((each for each in steps if trace.proves(built, each)), None)
+        if step is not None and not _may_be_stepped(trace, built):
+            message = (
+                f"nothing steps this `{scheduler.kind}`, so the learning rate keeps its first value for the "
+                "whole run; call its `step()` after the optimizer's"
+            )
+            yield from finding_at(
+                trace, built.site, message, [Related(step.site, "the optimizer steps here")]
+            )
+
+
+def _is_constant(call: Call) -> bool:
+    return call.name.endswith("get_constant_schedule") or usual(call.get(None, "gamma")) == 1
+
+
+def _may_be_stepped(trace: Trace, built: SchedulerBuilt) -> bool:
+    value = built.scheduler.value
+    others = (each.call for each in trace.all(SchedulerBuilt) if each is not built)
+    if is_handed_on(trace, value, built) or any(
+        item is value for call in others for given in call.values() for _, item in contents(given)
+    ):
+        return True
+    if any(
+        not each.scheduler.built and root(each) is root(built)
+        for each in trace.all(SchedulerStepped, hypothetical=True)
+    ):
+        return True
+    for unseen in trace.after(built, UnseenCall):
+        name = unseen.call.name.rpartition(".")[2]
+        if (
+            name == "step"
+            and not guesses.STEPS_SOMETHING_ELSE.fits(*(unseen.receiver.clues if unseen.receiver else ()))
+        ) or "step" in (unseen.call.inner_names or ()):
+            return True
+        if unseen.receiver is value and name not in _ONLY_LOOKING:
+            return True
+    return any(
+        store.holder is not None and store.holder.is_parameter and store.value is value
+        for store in trace.all(Stored)
+    )

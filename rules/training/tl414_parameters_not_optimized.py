@@ -1,0 +1,106 @@
+"""A newly initialised layer feeds the loss, and no optimizer holds it."""
+
+import ast
+from collections.abc import Iterator
+
+from torchlint.api import (
+    Backward,
+    Finding,
+    GradFlagSet,
+    GroupsEdited,
+    MemberSet,
+    ModeSet,
+    Module,
+    ModuleBuilt,
+    Optimizer,
+    OptimizerBuilt,
+    Related,
+    StateLoaded,
+    Stepped,
+    Trace,
+    Write,
+    finding_at,
+    rule,
+    without_alias,
+)
+
+from ..shared.whole_runs import is_in_a_program, root
+from .updates import Updates
+from .weight_reuse import assigns_data
+
+_LEARNED = ("Linear", "Conv", "Embedding", "LSTM", "GRU", "RNN", "Multihead")
+
+
+@rule("TL414", "parameters-not-optimized", "warning")
+def check(trace: Trace) -> Iterator[Finding]:
+    updates = trace.shared(Updates)
+    judged: set[ast.AST] = set()
+    for step in trace.all(Stepped):
+        built = step.optimizer.built
+        if built is None or built.site.node in judged or step.iteration is None or not is_in_a_program(step):
+            continue
+        judged.add(built.site.node)
+        optimizers = _all_optimizers(trace, step)
+        for backward in updates.sources(step)[-1:] if optimizers else ():
+            layer = next(
+                (each for each in _layers(trace, backward) if _is_left_out(trace, each, built, optimizers)),
+                None,
+            )
+            if layer is not None and layer.built is not None and layer.built.node not in judged:
+                judged.add(layer.built.node)
+                message = (
+                    f"no optimizer holds `{layer.name}`, which feeds the loss, so it keeps its random "
+                    "weights; add its parameters, or freeze it if that is meant"
+                )
+                related = [
+                    Related(layer.built.site, "it is built here"),
+                    Related(backward.site, "it gets gradients here"),
+                ]
+                yield from finding_at(trace, built.site, message, related)
+
+
+def _all_optimizers(trace: Trace, step: Stepped) -> list[Optimizer]:
+    """None at all unless each is seen whole."""
+    events: list[OptimizerBuilt | Stepped] = [
+        *trace.all(OptimizerBuilt, hypothetical=True),
+        *trace.all(Stepped),
+    ]
+    found = list({each.optimizer for each in events if root(each) is root(step)})
+    is_edited = any(each.optimizer in found for each in trace.all(GroupsEdited))
+    return found if all(each.complete and each.built for each in found) and not is_edited else []
+
+
+def _layers(trace: Trace, backward: Backward) -> Iterator[Module]:
+    for operation, guard in backward.reached.items():
+        layer, weights = operation.module, [each for each in operation.operands if each.slot == "params"]
+        if layer and weights and layer.layer.startswith(_LEARNED):
+            is_trained = guard & operation.guard & weights[0].needs_grad & operation.grad_enabled
+            if trace.always(is_trained, given=backward):
+                yield layer
+
+
+def _is_left_out(trace: Trace, layer: Module, built: OptimizerBuilt, optimizers: list[Optimizer]) -> bool:
+    around = layer.lineage()
+    top = around[-1]
+    held = [each.module for optimizer in optimizers for each in optimizer.held]
+    if any(each is not None and (each.stands_for or each).unwrapped() in around for each in held):
+        return False
+    # What is built late, or lies in a plain list, is another rule's.
+    is_member = top.built is not None and getattr(top.built.site.function, "name", "") in (
+        "__init__",
+        "forward",
+    )
+    made = [each for each in trace.before(built, ModuleBuilt) if each.module is layer]
+    if is_member or not made or any(each.opaque or each.value in trace.sight.out_of_sight for each in around):
+        return False
+    loaded = {each.owner.role for each in trace.all(StateLoaded, hypothetical=True)}
+    flagged = {each.module for each in trace.all(GradFlagSet, hypothetical=True)}
+    trained = {each.module for each in trace.all(ModeSet) if each.training}
+    resting = {each.module for each in trace.all(ModeSet)} - trained
+    # Initialising by hand leaves it new. Copying into it, or any later write, does not.
+    writes = (each for each in trace.all(Write) if each.index > built.index or "copy_" in each.site.code)
+    written = {(weight := without_alias(each.tensor)).stands_for or weight.module for each in writes}
+    written |= {each.module for each in trace.all(MemberSet) if each.module is layer}
+    sources = (trace.source, *trace.sight.imported)
+    is_written = not written.isdisjoint(around) or any(map(assigns_data, sources))
+    return (loaded | flagged | resting).isdisjoint(around) and not is_written

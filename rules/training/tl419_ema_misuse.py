@@ -1,0 +1,128 @@
+"""An average of the weights is the model itself, never gets its values, or replaces them."""
+
+import ast
+from collections.abc import Iterator
+
+from torchlint.api import (
+    Finding,
+    Fix,
+    Loop,
+    Module,
+    Object,
+    Parameters,
+    Related,
+    Site,
+    StateDict,
+    StateLoaded,
+    Stepped,
+    Tensor,
+    Trace,
+    Value,
+    Write,
+    edits,
+    finding_at,
+    guesses,
+    mentions,
+    rule,
+    weights_of,
+    without_alias,
+)
+
+
+@rule("TL419", "ema-misuse", "error")
+def check(trace: Trace) -> Iterator[Finding]:
+    yield from _with_itself(trace)
+    yield from _never_written(trace)
+    yield from _left_in_the_model(trace)
+
+
+def _zipped(loop: Loop) -> tuple[Value, ...]:
+    iterable = loop.iterable
+    return iterable.operands if isinstance(iterable, Object) and iterable.operator == "zip" else ()
+
+
+def _with_itself(trace: Trace) -> Iterator[Finding]:
+    for write in trace.all(Write):
+        loop = write.iteration.loop if write.iteration else None
+        modules = (
+            [each.role.module for each in _zipped(loop) if isinstance(each.role, Parameters)] if loop else []
+        )
+        if (
+            len(modules) == 2
+            and modules[0] is modules[1]
+            and without_alias(write.tensor).stands_for is modules[0]
+        ):
+            outer = write.iterations[1:]
+            # Behind a test, the script may know that it keeps no average.
+            if outer and trace.always(write, given=outer[0].guard):
+                message = (
+                    f"both sides of this update are the weights of `{modules[0].name}`, so no average is "
+                    "kept; make the average with `copy.deepcopy`"
+                )
+                yield from finding_at(trace, write.site, message)
+
+
+def _never_written(trace: Trace) -> Iterator[Finding]:
+    for call in trace.source.calls_to(["zip"]):
+        match trace.source.parent(call):
+            case ast.For(
+                ast.Tuple([ast.Name(one), ast.Name(other)]),
+                _,
+                [ast.Assign([ast.Name(target)], value) as only],
+            ):
+                read = [
+                    each for each in ast.walk(value) if getattr(each, "id", "") in {one, other} - {target}
+                ]
+                is_weights = any(_is_weight(each) for node in read for each in trace.values(node))
+                if target in (one, other) and is_weights:
+                    message = (
+                        "this only gives the loop's variable another value, so the weights that it stood for "
+                        "never get theirs; write to them with `copy_`"
+                    )
+                    edit = edits.Replace(only, f"{target}.data.copy_($value)", {"value": value})
+                    yield from finding_at(
+                        trace, Site(trace.source, only), message, fix=Fix("Copy the values", [edit])
+                    )
+
+
+def _is_weight(value: Value) -> bool:
+    owner = value.owner if isinstance(value, Object) else None
+    return isinstance(value.role, Tensor) and (
+        value.role.is_parameter or isinstance(owner and owner.role, StateDict)
+    )
+
+
+def _left_in_the_model(trace: Trace) -> Iterator[Finding]:
+    source = trace.source
+    for call in source.calls_to(["copy_to"]):
+        given = [each.role for node in call.args[:1] for each in trace.values(node)]
+        modules = {each.module if isinstance(each, Parameters) else each for each in given}
+        if (
+            len(modules) != 1
+            or not isinstance(module := modules.pop(), Module)
+            or guesses.RESTORES.fits(
+                *mentions(source, source.body_around(call)).callees - {"load_state_dict"}
+            )
+        ):
+            continue
+        for visit in trace.sight.visits.get(source.statement(call), ()):
+            earlier = (
+                each
+                for each in trace.all(Stepped)
+                if each.run is visit.run and weights_of(each.optimizer).has(module)
+            )
+            steps = [each for each in earlier if trace.possible(each, visit.guard)]
+            later = next((each for each in steps if each.index > visit.start), None)
+            if (
+                later
+                and steps[0].index < visit.start
+                and not trace.during(range(visit.start, later.index), StateLoaded)
+            ):
+                message = (
+                    f"the average replaces the weights of `{module.name}`, and training goes on from it; "
+                    "copy it into another model, or restore the weights afterwards"
+                )
+                yield from finding_at(
+                    trace, Site(source, call), message, [Related(later.site, "training goes on here")]
+                )
+                break
