@@ -19,8 +19,8 @@ def fixed(tmp_path):
 
 def test_each_main_rule_is_shown_and_fixed(fixed):
     codes = sorted(finding.code for finding in torchlint.check_paths([str(EXAMPLES)]))
-    assert codes == ["TL101", "TL201", "TL202", "TL301", "TL302", "TL401", "TL651", "TL653"]
-    assert [finding.fix.safe for finding in torchlint.check_paths([str(fixed)])] == [False, False]
+    assert codes == ["TL101", "TL201", "TL202", "TL301", "TL302", "TL401", "TL412", "TL651", "TL653"]
+    assert sorted(finding.code for finding in torchlint.check_paths([str(fixed)])) == codes[-3:]
 
 
 def test_the_unsafe_fixes_end_the_crash_and_the_silent_broadcast(fixed, torch_runner):

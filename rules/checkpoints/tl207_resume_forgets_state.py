@@ -30,6 +30,7 @@ from torchlint.api import (
     mentions,
     presumed_role,
     rule,
+    usual,
 )
 
 from ..shared.ingredients import ingredients, range_of
@@ -116,6 +117,8 @@ def _restarts(trace: Trace, scheduler: Scheduler, loop: Loop) -> bool:
         or built.open_keywords
         or "last_epoch" in built.keywords
     ):
+        return False
+    if scheduler.kind == "StepLR" and usual(built.get(1, "step_size")) == 1:
         return False
     given = (part for value in built.values() for _, item in contents(value) for part in ingredients(item))
     for part in given:

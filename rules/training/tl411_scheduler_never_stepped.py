@@ -15,6 +15,7 @@ from torchlint.api import (
     contents,
     finding_at,
     guesses,
+    mentions,
     rule,
     usual,
 )
@@ -41,15 +42,28 @@ def check(trace: Trace) -> Iterator[Finding]:
             continue
         own = [optimizer for _, optimizer in scheduler.optimizers]
         steps = (each for each in trace.after(built, Stepped) if each.optimizer in own and each.iteration)
-        step = next((each for each in steps if trace.proves(built, each)), None)
-        if step is not None and not _may_be_stepped(trace, built):
+        # A loop that raises for this kind of schedule does not come round again.
+        step = next((each for each in steps if trace.proves(built, each) and _is_repeated(each)), None)
+        if step is not None and not _may_be_stepped(trace, built) and not _sets_the_rate(step):
             message = (
-                f"nothing steps this `{scheduler.kind}`, so the learning rate keeps its first value for the "
-                "whole run; call its `step()` after the optimizer's"
+                f"nothing steps this `{getattr(scheduler.value.cls, 'name', scheduler.kind)}`, so the "
+                "learning rate keeps its first value for the whole run; call its `step()` after the "
+                "optimizer's"
             )
             yield from finding_at(
                 trace, built.site, message, [Related(step.site, "the optimizer steps here")]
             )
+
+
+def _is_repeated(step: Stepped) -> bool:
+    return any(each.number or each.loop.once for each in step.iterations)
+
+
+def _sets_the_rate(step: Stepped) -> bool:
+    """Lightning does, and so may the script."""
+    frames = list(step.site.stack())
+    called = (name for each in frames for name in mentions(each.source, each.body).callees)
+    return any(each.source.is_program for each in frames) or guesses.SETS_LEARNING_RATE.fits(*called)
 
 
 def _is_constant(call: Call) -> bool:

@@ -15,7 +15,6 @@ from torchlint.api import (
     Related,
     Site,
     Stepped,
-    Stored,
     Trace,
     UnseenCall,
     finding_at,
@@ -38,7 +37,8 @@ def check(trace: Trace) -> Iterator[Finding]:
 
 
 def _uses_gradients_otherwise(trace: Trace, updates: Updates, event: Event) -> bool:
-    is_assigned = any(each.key == "grad" for each in trace.all(Stored))
+    named = (node for source in (trace.source, *trace.sight.imported) for node in source.named(["grad"]))
+    is_assigned = any(isinstance(each, ast.Attribute) and isinstance(each.ctx, ast.Store) for each in named)
     return is_assigned or any(
         is_unseen(each) or isinstance(each, GradientRead) for each in updates.timeline(event.run)
     )

@@ -199,7 +199,8 @@ def _account(explanation: Explanation) -> str:
         lines.append(f"  at {where}" + (" (the file has changed since)" if last.quote_differs else ""))
     elif explanation.error.frames:
         lines.append("  (none of its frames is in the files that were checked)")
-    meaning = explanation.recognition.known.meaning if explanation.recognition else None
+    known = explanation.recognition.known if explanation.recognition else None
+    meaning = known and f"{known.meaning} Next: {known.next_step}"
     text = f"{meaning or 'This message was not recognised.'} {_verdict(explanation)}"
     return "\n".join([*lines, "", fill(text, TEXT_WIDTH, break_on_hyphens=False), ""])
 

@@ -16,6 +16,7 @@ class KnownError:
 
     wordings: tuple[re.Pattern[str], ...]
     meaning: str
+    next_step: str
     rules: tuple[str, ...]
     raised_in: re.Pattern[str] | None
     wrapped_by: re.Pattern[str] | None
@@ -35,6 +36,7 @@ def known_errors() -> tuple[KnownError, ...]:
         KnownError(
             wordings=tuple(re.compile(wording, re.IGNORECASE) for wording in wordings(row["wordings"])),
             meaning=" ".join(row["meaning"].split()),
+            next_step=" ".join(row["next"].split()),
             rules=tuple(row["rules"]),
             raised_in=re.compile(row["raised-in"]) if "raised-in" in row else None,
             wrapped_by=re.compile(row["wrapped-by"]) if "wrapped-by" in row else None,
