@@ -97,7 +97,7 @@ def _without_step(trace: Trace, updates: Updates) -> Iterator[Finding]:
 
 def _without_result(trace: Trace) -> Iterator[Finding]:
     source = trace.source
-    for function in source.nodes(ast.FunctionDef) if "training_step" in mentions(source).definitions else ():
+    for function in source.nodes(ast.FunctionDef):
         owner = source.parent(function)
         if function.name != "training_step" or not isinstance(owner, ast.ClassDef) or function.decorator_list:
             continue
