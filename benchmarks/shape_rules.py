@@ -30,6 +30,8 @@ RIGHT, FOUND, WRONG, UNANSWERED, NOT_FOUND = "right", "error found", "wrong", "n
 _DTYPES = (torch.float32, torch.float64, torch.int64, torch.bool)
 _SWAPPED = ("where", "einsum", "nn.functional.embedding")
 """Their samples have the first two arguments the other way round."""
+_OTHER_FUNCTIONS = ("singular", "grad_oriented")
+"""These variants test a function of their own, under the name of the one that it calls."""
 _METHODS = {"__getitem__": "getitem"}
 
 
@@ -114,7 +116,7 @@ def function_trials(most: int | None) -> Iterator[Trial]:
     op: Any
     for op in op_db:
         name = _METHODS.get(op.name) or table.name_of_function(f"torch.{op.name}")
-        if not name:
+        if not name or op.variant_test_name in _OTHER_FUNCTIONS:
             continue
         ours = partial(table.apply, name)
         kinds = [dtype for dtype in _DTYPES[::2] if dtype in op.supported_dtypes("cpu")]

@@ -78,8 +78,8 @@ _PLAIN: dict[str, Callable[..., Any]] = {
     "ReLU ReLU6 Hardtanh Threshold": pointwise.same_dtype,
     "Dropout Dropout1d Dropout2d Dropout3d AlphaDropout": pointwise.same_dtype,
     "GELU SiLU Mish ELU SELU CELU LeakyReLU RReLU Softplus Hardswish Hardsigmoid": pointwise.of_floats,
-    "LogSigmoid Softshrink Hardshrink LocalResponseNorm Softmax2d": pointwise.of_floats,
-    "Sigmoid Tanh Tanhshrink Softsign": pointwise.to_float,
+    "LogSigmoid Softshrink Hardshrink Softmax2d": pointwise.of_floats,
+    "Sigmoid Tanh Tanhshrink Softsign LocalResponseNorm": pointwise.to_float,
     "Identity": lambda x: x,
 }
 _WITH_ARGUMENTS: dict[str, Callable[..., Any]] = {

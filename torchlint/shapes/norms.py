@@ -35,7 +35,22 @@ def by_channel(x: Any, weight: Any, at: int = 1, argument: str = "num_features")
     return _normalised(x, weight)
 
 
-@describes("batch_norm instance_norm", "torch.nn.functional.")
+@describes("instance_norm", "torch.nn.functional.")
+def _instance_norm(x: Any, *others: Any, **options: Any) -> Form:
+    """Its statistics may have any dtype."""
+    return _batch_norm(x, *map(_untyped, others), **{key: _untyped(each) for key, each in options.items()})
+
+
+def _untyped(given: Any) -> Any:
+    return given.typed("") if type(given) is Form else given
+
+
+@describes("rms_norm")
+def _rms_norm(x: Any, normalized_shape: Any, weight: Any = None, eps: Any = None) -> Form:
+    return layer_norm(x, normalized_shape, _untyped(weight))
+
+
+@describes("batch_norm", "torch.nn.functional.")
 def _batch_norm(
     x: Any,
     running_mean: Any = None,
@@ -61,7 +76,7 @@ def group_norm(x: Any, num_groups: Any, weight: Any = None, bias: Any = None, ep
     return result
 
 
-@describes("layer_norm rms_norm")
+@describes("layer_norm")
 def layer_norm(x: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: Any = 0) -> Form:
     x, wanted = tensor(x), sizes((normalized_shape,))
     if len(wanted) == 1 and x.shape != ():

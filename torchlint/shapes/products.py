@@ -184,7 +184,8 @@ def _attention(
     scores = matmul(query, _flipped(key))
     if type(attn_mask) is Form and attn_mask.shape is not None:
         expand(attn_mask, scores.dims)
-    return matmul(scores, value)
+    # The fused kernel does not check that there are as many values as keys.
+    return matmul(scores.widened(symbol(), scores.dtype), value)
 
 
 def _check_contracted(terms: list[str], kept: str, operands: list[Form], sizes: dict[str, Size]) -> None:

@@ -23,6 +23,7 @@ from torchlint.shapes.forms import (
 )
 from torchlint.shapes.layers import Layer, affine, layer, need_multiple
 from torchlint.shapes.sizes import Size, differ, symbol
+from torchlint.shapes.table import describes
 
 _MOST_LAYERS = 256
 
@@ -251,3 +252,8 @@ def _transformer(
     return Layer(
         lambda dtype, src, tgt, *masks, **more: decoder.run(dtype, tgt, src), state, {}, decoder.batch_first
     )
+
+
+@describes("multi_head_attention_forward")
+def _attention_function(query: Any, *others: Any, **options: Any) -> tuple[Form, None]:
+    return tensor(query).typed(tensor(query).dtype), None

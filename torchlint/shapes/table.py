@@ -15,6 +15,7 @@ RuleT = TypeVar("RuleT", bound=Rule)
 FAMILIES = (
     "pointwise", "reductions", "views", "joining", "indexing", "products", "spatial", "norms", "losses",
     "factories", "arrays", "einops_patterns", "layers", "sequence_layers", "distributions", "pictures",
+    "linear_algebra", "statistics",
 )  # fmt: skip
 _RULES: dict[str, Rule] = {}
 _KEEPING_THE_DTYPE: set[str] = set()
