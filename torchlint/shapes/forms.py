@@ -158,7 +158,7 @@ def sizes(given: tuple[Any, ...]) -> Dims:
 def spread(given: object, count: int) -> Dims:
     """A kernel size, a stride or a padding: one for all axes, or one for each."""
     if type(given) is tuple:
-        if len(given) not in (1, count):
+        if not given or len(given) not in (1, count):
             raise UnknownError
         return tuple(map(size, given * (count // len(given))))
     if type(given) is Opaque and not given.is_number:

@@ -54,12 +54,7 @@ def run(built: Layer, dtype: str, args: list[Any], keywords: dict[str, Any]) -> 
 
 @describes("__call__", "nn.")
 def _call(built: Layer, dtype: str, /, *args: Any, **keywords: Any) -> Any:
-    try:
-        return built.run(dtype, *args, **keywords)
-    except TypeError as error:
-        if "argument" not in str(error):
-            raise
-        raise UnknownError from None
+    return built.run(dtype, *args, **keywords)
 
 
 def affine(weight: Dims, bias: Any, length: Size) -> dict[str, Dims]:

@@ -86,6 +86,8 @@ def _eigenvectors(given: Any, *others: Any, **options: Any) -> tuple[Form, ...]:
 def _solve(given: Any, wanted: Any) -> Form:
     x, batch, _, columns, _ = _matrices(given)
     held = tensor(wanted).dims
+    if not held:
+        raise UnknownError
     if len(held) == 1 or held == x.dims[:-1]:
         return x.part((*batch, columns))
     if len(held) == len(x.dims) - 1 and not all(isinstance(each, int) for each in (*held, *x.dims)):

@@ -170,7 +170,7 @@ def _scaled(length: Size, factor: Any) -> Size:
 def interpolate(
     x: object, size: Any = None, scale_factor: Any = None, mode: Any = "nearest", *others: Any, **options: Any
 ) -> Form:
-    x, given = tensor(x), scale_factor if size is None else size
+    x, given, mode = tensor(x), scale_factor if size is None else size, str(mode)
     need_rank(x, *([_RANKS_OF_MODE[mode]] if mode in _RANKS_OF_MODE else (3, 4, 5)))
     if x.shape is None and (mode in _RANKS_OF_MODE or type(given) is tuple):
         x = with_rank(x, _RANKS_OF_MODE.get(mode) or len(given) + 2)

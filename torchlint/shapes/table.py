@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeVar
@@ -20,6 +21,7 @@ FAMILIES = (
 _RULES: dict[str, Rule] = {}
 _KEEPING_THE_DTYPE: set[str] = set()
 _PACKAGES = ("torch", "torch.nn.functional", "torch.special")
+_MISFIT = re.compile(r"\(\) (missing|takes|got) ")
 _SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
 
 
@@ -68,6 +70,6 @@ def apply(name: str, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
         first = args[0] if args and name in _KEEPING_THE_DTYPE else None
         return Form(None, first.dtype, is_array=first.is_array) if type(first) is Form else None
     except TypeError as error:
-        if error.__traceback__ is not None and error.__traceback__.tb_next is not None:
+        if not _MISFIT.search(str(error)):
             raise
         return None  # arguments that the rule does not know
