@@ -1,5 +1,6 @@
 import ast
 from collections.abc import Iterator
+from itertools import takewhile
 
 from torchlint.api import (
     AtomKind,
@@ -48,7 +49,9 @@ def check(trace: Trace) -> Iterator[Finding]:
         seen.add((wrapper, event.site.node))
         inside = set(wrapper.subtree())
         # A repeated block's constructor is walked when it is first needed, though it ran before the wrapping.
-        within = [each for each in trace.events[event.index : event.called.end] if not _is_construction(each)]
+        within = [
+            each for each in trace.events[event.index : event.called.end] if not _is_construction(each, event)
+        ]
         members = {(m.module, m.name): m for m in trace.before(event, MemberSet) if m.module in inside}
         reported: set[ast.AST] = set()
         for site, message, related in (
@@ -64,11 +67,13 @@ def check(trace: Trace) -> Iterator[Finding]:
                 )
 
 
-def _is_construction(event: Event) -> bool:
+def _is_construction(event: Event, call: Replicated) -> bool:
+    """In a constructor other than one that makes the call."""
+    frames = takewhile(lambda frame: frame.node is not call.site.node, event.site.stack())
     return any(
         getattr(frame.function, "name", "") == "__init__"
         and not any(isinstance(outer, ast.Lambda) for outer in frame.source.ancestors(frame.node))
-        for frame in event.site.stack()
+        for frame in frames
     )
 
 
