@@ -121,7 +121,8 @@ def _delete(m: Machine, targets: list[ast.expr]) -> None:
             holder, index = expressions.evaluate(m, target.value), expressions.evaluate(m, target.slice)
             for _, option in m.options(holder):
                 containers.note_removal(m, option, target)
-                containers.remove(m, option, index)
+                held = m.library.elements(option, target) if m.is_exact and type(option) is Object else None
+                containers.remove(m, held or option, index)
         elif isinstance(target, ast.Attribute):
             attributes.write(m, expressions.evaluate(m, target.value), target.attr, Object(target), target)
 

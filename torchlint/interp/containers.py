@@ -109,7 +109,9 @@ def note_removal(m: Machine, container: Value, node: ast.AST) -> None:
 
 
 def remove(m: Machine, container: Value, index: Value) -> None:
-    if type(container) is Sequence:
+    if type(container) is Sequence and m.is_exact:
+        shuffle(m, container)  # any item may now be the first or the last
+    elif type(container) is Sequence:
         gone = m.space.fresh(AtomKind.DOUBTFUL)
         m.change(container, "items", [(guard & ~gone, item) for guard, item in container.items])
         m.change(container, "exact", False)
@@ -159,7 +161,7 @@ def _list_method(m: Machine, sequence: Sequence, name: str, call: Call) -> Value
         at_front = name == "appendleft" or (name == "insert" and constant(args[0]) == 0)
         add(m, sequence, args[-1], front=at_front)
         if name == "insert" and not at_front:
-            _shuffle(m, sequence)
+            shuffle(m, sequence)
     elif name in ("extend", "update") and args:
         extend(m, sequence, args[0], node)
     elif name == "copy":
@@ -183,13 +185,13 @@ def _list_method(m: Machine, sequence: Sequence, name: str, call: Call) -> Value
     elif name in ("remove", "discard"):
         remove(m, sequence, NONE)
     elif name in ("sort", "reverse"):
-        _shuffle(m, sequence)
+        shuffle(m, sequence)
     else:
         return Object(node)
     return NONE
 
 
-def _shuffle(m: Machine, sequence: Sequence) -> None:
+def shuffle(m: Machine, sequence: Sequence) -> None:
     """After this the order is unknown, so nothing may rest on which item follows which."""
     m.change(
         sequence,

@@ -84,23 +84,28 @@ def _with_jumps(m: Machine, node: ast.For | ast.While, run: Callable[[], None]) 
     frame = m.frame
     outer = frame.breaks, frame.continues
     frame.breaks = FALSE
-    before, vague = dict(frame.scope.names) if m.is_exact else {}, m.summarised
+    before, vague, mark = dict(frame.scope.names) if m.is_exact else {}, m.summarised, len(m.journal)
     run()
     if m.is_exact and m.summarised > vague:
-        _forget_numbers(m, before)
+        _forget_numbers(m, before, mark)
     breaks = frame.breaks
     frame.breaks, frame.continues = outer
     statements.execute(m, node.orelse)
     m.path |= breaks
 
 
-def _forget_numbers(m: Machine, before: dict[Hashable, Entry]) -> None:
+def _forget_numbers(m: Machine, before: dict[Hashable, Entry], mark: int) -> None:
     """What two passes made of a number is not what all of them make of it."""
     table = m.frame.scope.names
     for name, entry in list(table.items()):
         old = constant(before[name][1]) if name in before else None
         if type(new := constant(entry[1])) is int and new != old:
             m.put(table, name, Object())
+    for holder, key, older in m.journal[mark:]:  # attributes and items
+        if not isinstance(holder, dict) or older is None or key not in holder:
+            continue
+        if type(new := constant(holder[key][1])) is int and new != constant(older[1]):
+            m.put(holder, key, Object())
 
 
 def comprehend(

@@ -123,6 +123,8 @@ def _collection(m: Machine, call: Call) -> Value:
         made.items = made.items[::-1]
     elif name in ("sorted", "set", "frozenset") and len(made.items) > 1:
         made.exact = False
+        if m.is_exact:
+            containers.shuffle(m, made)
     return made
 
 

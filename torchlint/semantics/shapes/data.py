@@ -193,6 +193,8 @@ def batch(ledger: Ledger, built: Call, node: ast.AST) -> Value | None:
         or is_hidden
     ):
         return None
+    if "Batch" in getattr(getattr(built.get(3, "sampler"), "call", None), "name", ""):
+        return None  # each index is a list
     size, sample = _batch_size(ledger, built, dataset, node), sample_of(ledger, dataset, node)
     if sample is None and (built.open_keywords or size == 1):
         return None
@@ -214,7 +216,13 @@ def _batch_size(ledger: Ledger, built: Call, dataset: Value, node: ast.AST) -> S
         or "splits batches" in ledger.s.memo
     ):
         return symbol("batch", is_batch=True)
-    length = None if _is_set(built, 3, "sampler") else length_of(ledger, dataset)
+    if _is_set(built, 3, "sampler"):  # it may give fewer indices than a batch takes
+        return Batch(size) if size == 1 else symbol("batch", is_batch=True)
+    length = length_of(ledger, dataset)
+    if type(own := isinstance(dataset, Object) and dataset.cls and dataset.cls.lookup("__len__")) is Function:
+        start = ledger.m.path
+        counted, ledger.m.path = ledger.form_of(calls.call_with(ledger.m, own, [dataset], node)), start
+        length = counted if type(counted) is int and counted > 0 else None
     if length is None or _is_set(built, 8, "drop_last") or built.open_keywords:
         return Batch(size)
     return Batch(length % size or size if _is_last_pass(ledger, node) else min(size, length))

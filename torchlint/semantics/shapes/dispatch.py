@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from functools import partial
 
+from torchlint.interp import containers
 from torchlint.interp.machine import Machine
 from torchlint.knowledge import guesses
 from torchlint.knowledge.versions import TorchVersion
@@ -78,6 +79,8 @@ class ShapeDispatcher(Dispatcher):
             ledger.rekeyed.update(part for _, module in roles(first, Module) for part in module.subtree())
         if guesses.MERGES_SETTINGS.fits(name.rpartition(".")[2]) and first is not None:
             defaults.forget(self.m, first)
+        if type(first) is Sequence and guesses.REORDERS.fits(name):
+            containers.shuffle(self.m, first)
         if (made := data.build(ledger, call) or operations.function(ledger, call)) is not None:
             return made
         if name.startswith("einops.layers.torch."):
@@ -190,6 +193,8 @@ class ShapeDispatcher(Dispatcher):
         elif type(role) is Tensor and name == "data":
             modules.note_new_data(ledger, role, value)
             ledger.forget(holder)
+        elif type(role) is Loader:
+            self.memo["changed", role] = True
         elif type(role) is Described:
             data.note_access(ledger, holder, name)
             ledger.forget(holder)
@@ -262,7 +267,12 @@ class ShapeDispatcher(Dispatcher):
 
     def element(self, iterable: Object, node: ast.AST) -> Value | None:
         loader, made = iterable.role, None
-        if type(loader) is Loader and loader.built is not None and iterable.cls is None:
+        if (
+            type(loader) is Loader
+            and loader.built
+            and iterable.cls is None
+            and ("changed", loader) not in self.memo
+        ):
             made = data.batch(self.ledger, loader.built, node)
             if made is not None and (known := self._tensor(made)) is not None:
                 self.ledger.known[made] = known._replace(is_whole_batch=True)

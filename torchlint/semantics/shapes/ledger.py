@@ -81,13 +81,20 @@ class Ledger:
         return value
 
     def forget(self, value: Value, only_bounds: bool = False) -> None:
+        """Also for what may be the same tensor or share its values, as a view or an idle cast does."""
         known = self.known.get(value)
-        if known is None:
+        if known is None or type(known.form) is not Form:
+            if not only_bounds:
+                self.known.pop(value, None)
             return
-        if not only_bounds:
-            del self.known[value]
-        elif type(known.form) is Form:
-            self.known[value] = known._replace(form=known.form._replace(bounds=None))
+        bounds = known.form.bounds
+        for other, each in list(self.known.items()) if bounds or not only_bounds else ():
+            if type(each.form) is not Form:
+                continue
+            if not only_bounds and (other is value or (known.sized_at and each.sized_at is known.sized_at)):
+                del self.known[other]
+            elif bounds and each.form.bounds is bounds:
+                self.known[other] = each._replace(form=each.form._replace(bounds=None))
 
     def of(self, value: Value) -> Shaped | None:
         """What holds here, on every path."""

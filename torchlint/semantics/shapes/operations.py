@@ -75,6 +75,8 @@ def function(ledger: Ledger, call: Call) -> Value | None:
         result = numbers.compute(dotted, [ledger.form_of(each) for each in call.args])
         if result is not None:
             return number(ledger, result, call.site)
+    if dotted.startswith("torch.") and dotted.endswith("_") and call.args:
+        ledger.forget(call.args[0], only_bounds=True)
     if (out := call.keywords.get("out")) is not None:
         ledger.forget(out)
         return None
