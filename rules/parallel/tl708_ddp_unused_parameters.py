@@ -9,6 +9,7 @@ from torchlint.api import (
     Backward,
     Class,
     Finding,
+    Function,
     GradFlagSet,
     Module,
     ModuleCalled,
@@ -17,6 +18,7 @@ from torchlint.api import (
     Wrapped,
     constant,
     finding_at,
+    mentions,
     rule,
 )
 
@@ -87,7 +89,7 @@ def _never_read(trace: Trace, wrap: Wrapped) -> Iterator[tuple[Module, str, Modu
             or holder.value in trace.sight.out_of_sight
         ):
             continue
-        if any(_LOOKING_UP & each.names for each in mentions_of(cls)):
+        if any(_LOOKING_UP & each.names for each in mentions_of(cls)) or _runs_any_layer(cls):
             continue
         for link in links:
             layer = link.child
@@ -101,6 +103,15 @@ def _never_read(trace: Trace, wrap: Wrapped) -> Iterator[tuple[Module, str, Modu
                 and not _is_read(trace, cls, link.key)
             ):
                 yield holder, link.key, layer
+
+
+def _runs_any_layer(cls: Class) -> bool:
+    """Constructors go through `modules()` too, but only to initialise them."""
+    forward = cls.lookup("forward")
+    source = forward.scope.unit.source if isinstance(forward, Function) else None
+    if source is None or not isinstance(forward, Function):
+        return True
+    return not mentions(source, forward.definition).methods.isdisjoint(("modules", "named_modules"))
 
 
 def _is_read(trace: Trace, cls: Class, name: str) -> bool:

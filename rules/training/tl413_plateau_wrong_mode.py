@@ -100,6 +100,8 @@ def _of_operation(operation: Operation, depth: int) -> set[str]:
         isinstance(each, ast.USub) for each in ast.walk(node) if isinstance(node, ast.BinOp)
     ):
         return {""}
+    if name == "Div" and isinstance(getattr(node, "left", None), ast.Constant):
+        return {""}
     operands = operation.operands[: 1 if name == "Div" else None] if name in _KEEPING_TENSORS else []
     return {each for operand in operands for each in _direction(operand.tensor.value, depth)}
 

@@ -20,6 +20,7 @@ from torchlint.api import (
     Trace,
     Write,
     finding_at,
+    guesses,
     rule,
     without_alias,
 )
@@ -40,7 +41,8 @@ def check(trace: Trace) -> Iterator[Finding]:
         if built is None or built.site.node in judged or step.iteration is None or not is_in_a_program(step):
             continue
         judged.add(built.site.node)
-        optimizers = _all_optimizers(trace, step)
+        # One that holds no module fits an input, through a network that is meant to stay.
+        optimizers = _all_optimizers(trace, step) if built.modules else []
         for backward in updates.sources(step)[-1:] if optimizers else ():
             layer = next(
                 (each for each in _layers(trace, backward) if _is_left_out(trace, each, built, optimizers)),
@@ -93,6 +95,8 @@ def _is_left_out(trace: Trace, layer: Module, built: OptimizerBuilt, optimizers:
     made = [each for each in trace.before(built, ModuleBuilt) if each.module is layer]
     if is_member or not made or any(each.opaque or each.value in trace.sight.out_of_sight for each in around):
         return False
+    if guesses.AVERAGER.fits(*(name for each in around for name in each.value.clues)):
+        return False  # a target or a teacher
     loaded = {each.owner.role for each in trace.all(StateLoaded, hypothetical=True)}
     flagged = {each.module for each in trace.all(GradFlagSet, hypothetical=True)}
     trained = {each.module for each in trace.all(ModeSet) if each.training}

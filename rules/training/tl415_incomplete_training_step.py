@@ -15,8 +15,10 @@ from torchlint.api import (
     Related,
     Site,
     Stepped,
+    Tensor,
     Trace,
     UnseenCall,
+    contents,
     finding_at,
     guesses,
     mentions,
@@ -55,6 +57,13 @@ def _without_backward(trace: Trace, updates: Updates) -> Iterator[Finding]:
             each for each in trace.during(range(loop.start, step.index), ModuleCalled) if each.grad_enabled
         ]
         is_skipped = any("backward" in (each.call.inner_names or ()) for each in trace.all(UnseenCall))
+        unseen = trace.during(range(loop.start, step.index), UnseenCall)
+        is_skipped |= any(
+            isinstance(item.role, Tensor) and item.role.needs_grad
+            for each in unseen
+            for given in each.call.values()
+            for _, item in contents(given)
+        )
         if called and not is_skipped and not _uses_gradients_otherwise(trace, updates, step):
             passes.add(root(step))
             message = (

@@ -41,7 +41,12 @@ def outlives(trace: Trace, modules: set[Module], loop: Loop) -> bool:
         if isinstance(each.value.role, Module) and each.module in modules
     ]
     changes += [each for each in trace.during(span, Escaped) if isinstance(each.role, Module)]
-    named = mentions(loop.site.source, loop.site.node).callees
+    own = mentions(loop.site.source, loop.site.node)
+    named = own.attributes | own.callees
+    for function, call, *_ in trace.sight.entered:
+        is_within = any(loop.site.node in each.source.ancestors(each.node) for each in call.site.stack())
+        if is_within and (source := function.scope.unit.source):
+            named |= mentions(source, function.definition).attributes
     return (
         not changes
         and not assigns_data(loop.site.source)
