@@ -93,6 +93,8 @@ def _never_read(trace: Trace, wrap: Wrapped) -> Iterator[tuple[Module, str, Modu
             continue
         for link in links:
             layer = link.child
+            if any(each.exposed for each in layer.subtree()):
+                continue  # its weights may be used without it
             is_idle = (
                 called.isdisjoint(layer.subtree()) and len(layer.parents) == 1 and layer.built is not None
             )

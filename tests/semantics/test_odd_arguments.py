@@ -26,7 +26,7 @@ def test_no_rule_fails():
         return [rng.choice(rng.choice([TENSORS, OTHERS])) for _ in range(rng.randint(1, 4))]
 
     methods = ("nn.__call__", "Distribution.", "Picture.", "Transform.")  # their first argument is ours
-    for name in (each for each in table.described() if not each.startswith(methods)):
+    for name in (each for each in sorted(table.described()) if not each.startswith(methods)):
         for _ in range(150):
             given = arguments()
             try:

@@ -120,6 +120,8 @@ def _tensordot(x: object, other: object, dims: Any = 2) -> Form:
         if len(dims) != 2:
             raise UnknownError
         left, right = (axes(each, listed) for each, listed in zip((x, other), dims, strict=False))
+    elif number(dims) > min(len(x.dims), len(other.dims)):
+        raise UnknownError
     else:
         left, right = list(range(len(x.dims) - number(dims), len(x.dims))), list(range(dims))
     kept = (
