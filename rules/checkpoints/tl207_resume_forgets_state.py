@@ -52,16 +52,15 @@ def check(trace: Trace) -> Iterator[Finding]:
     for step in steps:
         owner = step.optimizer if isinstance(step, Stepped) else step.scheduler
         for loop, load in _resumed_loops(step):
-            if (
-                (owner, load) not in judged
-                and trace.possible(load, step)
-                and not _may_be_restored(trace, owner, load)
-            ):
-                judged.add((owner, load))
-                if isinstance(owner, Optimizer):
-                    yield from _of_optimizer(trace, owner, loop, load)
-                elif _restarts(trace, owner, loop):
-                    yield from _of_scheduler(trace, owner, loop, load)
+            if (owner, load) in judged or not trace.possible(load, step):
+                continue
+            judged.add((owner, load))
+            if _may_be_restored(trace, owner, load):
+                continue
+            if isinstance(owner, Optimizer):
+                yield from _of_optimizer(trace, owner, loop, load)
+            elif _restarts(trace, owner, loop):
+                yield from _of_scheduler(trace, owner, loop, load)
 
 
 def _resumed_loops(step: Event) -> Iterator[tuple[Loop, Loaded]]:

@@ -47,6 +47,8 @@ def _uses_gradients_otherwise(trace: Trace, updates: Updates, event: Event) -> b
 
 
 def _without_backward(trace: Trace, updates: Updates) -> Iterator[Finding]:
+    if any("backward" in (each.call.inner_names or ()) for each in trace.all(UnseenCall)):
+        return
     passes = {root(each) for each in trace.all(Backward, hypothetical=True) if not each.assumed}
     for step in trace.all(Stepped):
         loop = step.iteration.loop if step.iteration else None
@@ -56,9 +58,8 @@ def _without_backward(trace: Trace, updates: Updates) -> Iterator[Finding]:
         called = [
             each for each in trace.during(range(loop.start, step.index), ModuleCalled) if each.grad_enabled
         ]
-        is_skipped = any("backward" in (each.call.inner_names or ()) for each in trace.all(UnseenCall))
         unseen = trace.during(range(loop.start, step.index), UnseenCall)
-        is_skipped |= any(
+        is_skipped = any(
             isinstance(item.role, Tensor) and item.role.needs_grad
             for each in unseen
             for given in each.call.values()

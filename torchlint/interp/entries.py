@@ -33,26 +33,17 @@ _PLAIN_BASES = (["builtins.object"], ["torch.nn.Module"], ["abc.ABC"])
 _STEPS = ("training_step", "train_step", "compute_loss")
 
 
-def run_file(m: Machine) -> None:
+def run_file(m: Machine, wanted: Container[ast.AST] | None = None) -> None:
+    """The module, and of the functions and classes that it does not reach, the `wanted` ones or all."""
     main, m.is_library = m.run, not _trains(m.source)
     _refill(m)
     statements.execute(m, m.source.tree.body)
     main.end = len(m.events)
     _release_globals(m)
     _note_training(m, not m.is_library)
-    _Entries(m).run_all()
-
-
-def run_exactly(m: Machine, wanted: Container[ast.AST] | None) -> None:
-    """The module, and of the functions and classes that it does not reach, the `wanted` ones or all."""
-    main, m.is_exact, m.is_library = m.run, True, not _trains(m.source)
-    _refill(m)
-    statements.execute(m, m.source.tree.body)
-    main.end = len(m.events)
-    _release_globals(m)
-    _note_training(m, not m.is_library)
     entries = _Entries(m)
-    entries.done.update(node for node in m.definitions if wanted is not None and node not in wanted)
+    if wanted is not None:
+        entries.done.update(node for node in m.definitions if node not in wanted)
     entries.run_all()
 
 
@@ -258,8 +249,9 @@ class _Entries:
     def _release(self, instance: Object, cls: Class) -> None:
         """Between the constructor and a method, callers and the other methods may have done anything."""
         m = self.m
-        forgetting.forget_plain_attributes(m, instance, forgetting.attributes_set_by_methods(cls))
-        for name in forgetting.attributes_set_by_methods(cls) if m.is_exact else ():
+        changeable = forgetting.attributes_set_by_methods(cls)
+        forgetting.forget_plain_attributes(m, instance, changeable)
+        for name in changeable if m.is_exact else ():
             if instance.attributes and name in instance.attributes:  # a tensor or a layer of other sizes
                 m.put(instance.attributes, name, forgetting.lost_value(name))
         for _, value, _ in (instance.attributes or {}).values():

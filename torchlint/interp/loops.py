@@ -294,9 +294,16 @@ def _known_adapter(m: Machine, adapter: Adapter, node: ast.AST) -> Sequence | No
     return zipped
 
 
+def _room(m: Machine) -> int:
+    """The passes that a loop may be unrolled to here."""
+    if m.is_exact:
+        return min(budgets.EXACT_ITEMS, budgets.EXACT_NEST // m.unrolled)
+    return min(budgets.UNROLLED_ITEMS, budgets.UNROLLED_NEST // m.unrolled)
+
+
 def _is_worth_unrolling(m: Machine, node: ast.AST, count: int) -> bool:
     """One that builds or runs layers is, and one over epochs is not."""
-    is_short = count <= min(budgets.EXACT_ITEMS, budgets.EXACT_NEST // m.unrolled) and not m.exhausted
+    is_short = count <= _room(m) and not m.exhausted
     return is_short and not m.library.is_epoch_loop(mentions(m.frame.source, node).methods | _targets(node))
 
 
@@ -410,9 +417,7 @@ def _take_as_reached(m: Machine, node: ast.AST) -> None:
 
 def _unroll(m: Machine, iterable: Value, sequence: Sequence, node: ast.AST, body: Body) -> None:
     found = [(guard, item) for guard, item in sequence.items if (guard & m.path) is not FALSE]
-    room = min(budgets.UNROLLED_ITEMS, budgets.UNROLLED_NEST // m.unrolled)
-    if m.is_exact:
-        room = min(budgets.EXACT_ITEMS, budgets.EXACT_NEST // m.unrolled)
+    room = _room(m)
     of_layers = bool(found) and all(_holds_a_candidate(m, item) for _, item in found)
     if sequence.operator == "keys":
         of_layers = _holds_a_candidate(m, sequence.operands[0])

@@ -48,11 +48,11 @@ def _walk_for_shapes(
     everywhere: bool,
 ) -> Trace:
     m = Machine(first.source, imports)
-    m.script_arguments = script_arguments
+    m.is_exact, m.script_arguments = True, script_arguments
     m.library = library = ShapeDispatcher(m, first.target, keeps_forms=everywhere)
     wanted = None if everywhere else _with_sizes(first, is_library)
     if wanted is None or wanted:
-        entries.run_exactly(m, wanted)
+        entries.run_file(m, wanted)
         writers.run_writers(m)
     trace = Trace(
         first.source, first.target, first.pinned, m.events, m.runs, m.seen, m.dead, m.space, m.sight

@@ -254,14 +254,13 @@ class ShapeDispatcher(Dispatcher):
         if self._tensor(target) is None:
             return super().operate_in_place(operator, target, other, node)
         is_array = type(target.role) is Described
-        made = operations.operate(self.ledger, operator, [target, other], node, in_place=True)
-        if is_array and (
-            shifted := self._tensor(operations.operate(self.ledger, operator, [target, other], node) or NO)
-        ):
-            known = self.ledger.known[target]
-            made = self.ledger.value_for(
-                known.form._replace(bounds=shifted.form.bounds), known, self.m.site(node)
-            )
+        made = operations.operate(self.ledger, operator, [target, other], node, in_place=not is_array)
+        if is_array:  # it keeps its shape and its dtype
+            known, shifted = self.ledger.known[target], self._tensor(made or NO)
+            made = None
+            if shifted is not None:
+                form = known.form._replace(bounds=shifted.form.bounds)
+                made = self.ledger.value_for(form, known, self.m.site(node))
         self.ledger.forget(target, only_bounds=True)
         return made or target
 
