@@ -20,8 +20,10 @@ if TYPE_CHECKING:
         fix_paths,
         fix_source,
         load_settings,
+        summarize_paths,
     )
     from torchlint.model.report.diagnostics import Diagnostic, FixSummary, RelatedLocation, TextChange
+    from torchlint.model.report.summaries import LayerSummary, ModelSummary
     from torchlint.project.config import ConfigError, Settings
     from torchlint.visitors.rule import VisitorRule
 
@@ -35,6 +37,8 @@ __all__ = [
     "FixPathsResult",
     "FixResult",
     "FixSummary",
+    "LayerSummary",
+    "ModelSummary",
     "RelatedLocation",
     "Settings",
     "TextChange",
@@ -45,6 +49,7 @@ __all__ = [
     "fix_paths",
     "fix_source",
     "load_settings",
+    "summarize_paths",
     "use_team_rules",
 ]
 
@@ -54,6 +59,7 @@ def __getattr__(name: str) -> object:
         for home in (
             "project.config",
             "model.report.diagnostics",
+            "model.report.summaries",
             "frontends.python_api",
             "engine.registry",
             "visitors.rule",

@@ -24,6 +24,7 @@ from torchlint.model.report import edits
 from torchlint.model.report.anchoring import finding_at
 from torchlint.model.report.findings import Finding, Fix, Proof, Related
 from torchlint.model.report.rules import rule
+from torchlint.model.report.summaries import amount
 from torchlint.model.torch.checkpoints import (
     Checkpoint, CheckpointUsed, Loaded, Part, Saved, StateDict, StateLoaded, StateTaken,
 )
@@ -97,5 +98,5 @@ __all__ = [
     "has_name", "mentions", "same_code", "telling_name", "Source", "VisitorRule", "may_touch_gradients",
     "may_use_optimizer", "ParametersSwapped", "PREPARED", "usual", "BatchAsSequence", "BatchNormalised",
     "Broadcasted", "Shaped", "Mismatched", "StateSized", "StateSizes", "Step", "sizes_differ", "LayerFitted",
-    "LoaderBuilt", "SchedulerBuilt", "Autocasting", "ModuleCast",
+    "LoaderBuilt", "SchedulerBuilt", "Autocasting", "ModuleCast", "amount",
 ]

@@ -8,18 +8,21 @@ from textwrap import fill
 
 from torchlint.diagnose.checkout import Checkout, Position
 from torchlint.diagnose.log import LoggedError, decode_log, parse_log
-from torchlint.diagnose.messages import Recognition, bare_messages, recognise, torch_version
+from torchlint.diagnose.messages import Recognition, bare_messages, gpu_memory, recognise, torch_version
 from torchlint.diagnose.ranking import Closeness, Evidence, Scene
+from torchlint.frontends.formats import summaries
 from torchlint.frontends.formats.rendering import render
 from torchlint.frontends.formats.safe_text import position, printable
 from torchlint.frontends.formats.sources import Sources
 from torchlint.model.report.diagnostics import Diagnostic
+from torchlint.model.report.summaries import ModelSummary
 
 MAX_ERRORS = 25
 """Of a log's distinct exceptions, and of its warnings, the last ones that are looked at."""
 MAX_NEARBY = 10
 MAX_HEADLINE = 300
 TEXT_WIDTH = 100
+_TOO_LARGE = "exceeds-gpu-memory"
 
 
 class NoErrorFound(ValueError):
@@ -33,6 +36,8 @@ class Explanation:
     frames: list[Position]
     forward: list[Position]
     findings: list[tuple[Diagnostic, Evidence]] = field(default_factory=list)
+    models: Sequence[ModelSummary] = ()
+    """For a GPU that is full, those of the script that ran."""
 
 
 @dataclass(frozen=True)
@@ -49,15 +54,24 @@ class Diagnosis:
 
 
 def diagnose(
-    log: bytes, files: Sequence[str], check: Callable[[str | None], Sequence[Diagnostic]]
+    log: bytes,
+    files: Sequence[str],
+    check: Callable[[dict[str, str]], Sequence[Diagnostic]],
+    summarise: Callable[[Sequence[str], dict[str, str]], Sequence[ModelSummary]] = lambda *_: (),
 ) -> Diagnosis:
-    """`check` lints `files`. It gets the torch version that the log points to, if there is one."""
+    """`check` lints `files`, and `summarise` some of them. Both get the settings that the log points to."""
     sources = Sources()
     checkout = Checkout(files, sources)
     explanations = _read(decode_log(log), checkout)
     recognised = [explanation.recognition for explanation in explanations if explanation.recognition]
     version = torch_version((explanation.error for explanation in explanations), recognised)
-    findings = check(version)
+    defaults = {"torch_version": version} if version else {}
+    full = [each for each in explanations if each.recognition and _TOO_LARGE in each.recognition.known.rules]
+    defaults |= {"gpu_memory": size for each in full if (size := gpu_memory(each.error))}
+    findings = check(defaults)
+    for explanation in full[:1]:
+        scripts = [frame.path for frame in explanation.frames] or (files if len(files) == 1 else [])
+        explanation.models = summarise(scripts, defaults)
     for explanation in explanations:
         scene = Scene(explanation.frames, explanation.forward, checkout, sources)
         if explanation.recognition:
@@ -175,6 +189,8 @@ def render_diagnosis(
     parts = []
     for explanation in diagnosis.explanations:
         parts.append(_account(explanation))
+        if explanation.models:
+            parts.append(summaries.as_text(explanation.models, with_layers=False))
         if format_name == "full":
             for found, evidence in explanation.findings:
                 parts.append(

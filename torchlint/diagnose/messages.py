@@ -49,6 +49,14 @@ def bare_messages(log: str) -> list[LoggedError]:
     return [error for error in candidates if "Warning: " not in error.message and recognise(error, [])]
 
 
+def gpu_memory(error: LoggedError) -> str | None:
+    """Torch has had both wordings, and one with a slip in it."""
+    text = " ".join(" ".join([error.headline, *error.details]).split())[:MAX_LINE]
+    size = r"([1-9][0-9]{0,5}(?:\.[0-9]{1,6})? [MG]iB)"
+    found = re.search(rf"total capaci?ty of {size}|{size} total capacity", text)
+    return found and (found[1] or found[2])
+
+
 def torch_version(errors: Iterable[LoggedError], recognised: Iterable[Recognition]) -> str | None:
     frames = [frame for error in errors for frame in error.frames if frame.path]
     for frame in frames:

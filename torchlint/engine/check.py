@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from torchlint.engine.baseline import known_indexes
@@ -137,6 +137,19 @@ class Checker:
             checked.reports = [replace(each, fix=None) for each in reports + hidden]
         return checked
 
+    def summarise(self, job: Job, data: bytes) -> Outcome:
+        from torchlint.engine.summaries import summaries_of
+
+        document = None
+        try:
+            document = read_document(job.path, data, job.script)
+            source = document.parse() if job.script else self._project.parse(document, None)
+        except UnreadableError as error:
+            return _unparsed(replace(job, codes=(UNREADABLE,), baseline=()), document, error)
+        imports = self._project.imports_for(source, job.source_roots)
+        found = summaries_of(job, document, source, imports) if imports.may_concern_torch() else []
+        return Outcome(summaries=[summary for _, summary in found])
+
     def _is_as_meant(self, checked: Checked, changed: Changed) -> bool:
         """Walks the fixed source."""
         if checked.survey is None:
@@ -177,6 +190,10 @@ class Checker:
             from torchlint.semantics.analysis import analyze
 
             trace = analyze(source, imports, job.target, job.pinned, job.script_arguments)
+            if job.gpu_bytes:
+                from torchlint.engine.summaries import summaries_of
+
+                trace.too_large = cache(partial(summaries_of, job, checked.document, source, imports, True))
             if job.with_trace:
                 checked.trace = trace.describe()
         except Exception as error:

@@ -19,13 +19,15 @@ from torchlint.knowledge.versions import (
 )
 from torchlint.model.report.coverage import LoopCoverage
 from torchlint.model.report.diagnostics import Diagnostic
+from torchlint.project.amounts import parse_bytes, parse_shape
 from torchlint.project.config import Settings
 from torchlint.project.pinned_torch import Requirements, project_requirements, script_requirements
 
 if TYPE_CHECKING:
+    from torchlint.model.report.summaries import ModelSummary
     from torchlint.project.disk import Dependencies
 
-Action = Literal["check", "fix", "add-noqa"]
+Action = Literal["check", "fix", "add-noqa", "summary"]
 
 
 class Fingerprint(NamedTuple):
@@ -50,6 +52,9 @@ class Job:
     source_roots: tuple[str, ...]
     unsafe_fixes: bool
     script_arguments: tuple[str, ...] = ()
+    gpu_bytes: int | None = None
+    input_shapes: tuple[tuple[tuple[int, ...], str], ...] = ()
+    world_size: int | None = None
     action: Action = "check"
     baseline: tuple[Fingerprint, ...] = ()
     with_changes: bool = False
@@ -91,6 +96,7 @@ class Outcome:
     """What is left after the action."""
     fingerprints: list[Fingerprint] = field(default_factory=list)
     loops: list[LoopCoverage] = field(default_factory=list)
+    summaries: list[ModelSummary] = field(default_factory=list)
     trace: list[str] = field(default_factory=list)
     digest: str = ""
     """Of the bytes that were checked."""
@@ -117,6 +123,9 @@ def job_for(path: str, settings: Settings) -> Job:
         ),
         unsafe_fixes=settings.unsafe_fixes,
         script_arguments=tuple(shlex.split(settings.with_args)),
+        gpu_bytes=parse_bytes(settings.gpu_memory or ""),
+        input_shapes=tuple(filter(None, map(parse_shape, settings.input_shape))),
+        world_size=settings.world_size,
     )
 
 

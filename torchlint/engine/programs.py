@@ -19,6 +19,7 @@ def over_programs(job: Job, data: bytes, work: Callable[[Job, bytes], Outcome]) 
         whole.resolved = sorted([*whole.resolved, *part.resolved], key=position)
         whole.fingerprints += [each._replace(scope=f"{script}:{each.scope}") for each in part.fingerprints]
         whole.loops += part.loops
+        whole.summaries += part.summaries
         whole.trace += [f"{script}: {line}" for line in part.trace]
         whole.dependencies["files"].update(part.dependencies["files"])
         for folder, entries in part.dependencies["entries"].items():

@@ -18,6 +18,7 @@ from torchlint.model.report.diagnostics import Diagnostic
 
 if TYPE_CHECKING:
     from torchlint.engine.cache import Cache
+    from torchlint.model.report.summaries import ModelSummary
 
 _MAX_PASSES = 10
 _FILES_PER_PROCESS = 4
@@ -57,6 +58,10 @@ class LintRun:
     def loops(self) -> list[LoopCoverage]:
         return coverage.merged(loop for each in self.outcomes.values() for loop in each.loops)
 
+    @property
+    def summaries(self) -> list[ModelSummary]:
+        return [model for each in self.outcomes.values() for model in each.summaries]
+
     def job(self, path: str) -> Job:
         settings = self.configuration.settings_for(path)
         job = job_for(path, settings)
@@ -75,7 +80,9 @@ class LintRun:
 
     def over(self, targets: Sequence[Target]) -> LintRun:
         jobs = [
-            self.job(path) if may_write else replace(self.job(path), action="check")
+            self.job(path)
+            if may_write or self.action == "summary"
+            else replace(self.job(path), action="check")
             for path, may_write in targets
         ]
         self.outcomes = dict.fromkeys(jobs, Outcome())

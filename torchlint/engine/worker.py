@@ -30,6 +30,8 @@ def work_on_bytes(
     checker: Checker, job: Job, data: bytes, only: Callable[[Diagnostic], bool] | None = None
 ) -> Outcome:
     def work(job: Job, data: bytes) -> Outcome:
+        if job.action == "summary":
+            return checker.summarise(job, data)
         if job.action == "check":
             checked = checker.check(job, data)
             return checked if isinstance(checked, Outcome) else checked.outcome()

@@ -11,6 +11,7 @@ from torchlint.engine.configuration import Configuration
 from torchlint.engine.discovery import Target, discover
 from torchlint.engine.run import LintRun
 from torchlint.model.report.diagnostics import Diagnostic
+from torchlint.model.report.summaries import ModelSummary
 from torchlint.project.config import Settings
 from torchlint.project.pinned_torch import forget_pins
 from torchlint.syntax.encoding import AlreadyDecoded
@@ -89,6 +90,16 @@ def fix_paths(
     run = LintRun(_configuration(settings), "fix", write=True, processes=jobs)
     run.over(_targets(paths, run))
     return FixPathsResult(run.written, run.resolved, run.diagnostics, run.unwritten)
+
+
+def summarize_paths(
+    paths: StrPath | Iterable[StrPath], settings: Settings | None = None, *, jobs: int = 1
+) -> list[ModelSummary]:
+    """Describe the models of scripts, as `--summary` does. Raises `ValueError` for a file that it cannot read."""
+    run = LintRun(_configuration(settings), "summary", processes=jobs)
+    for failure in run.over(_targets(paths, run)).diagnostics:
+        raise ValueError(f"{failure.path}: {failure.message}")
+    return run.summaries
 
 
 def as_bytes(text: str | bytes) -> bytes:

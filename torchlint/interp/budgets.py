@@ -1,5 +1,7 @@
 """The limits of the analysis. They count steps, never seconds, and running out only loses knowledge."""
 
+from typing import NamedTuple
+
 RUN_STEPS = 30_000
 STEPS_PER_STATEMENT = 40
 """What one entry point may execute before calls stop being followed, and more for each statement of its file.
@@ -59,16 +61,30 @@ WRITES_KEPT = 16
 """Conditional writes that one variable remembers. Of models and what makes them, it takes `CANDIDATES`."""
 
 UNROLLED_ITEMS = 8
-UNROLLED_NEST = 32
-"""A literal sequence is unrolled up to this length, and nested ones up to this product. Layers always are."""
-
-SEQUENCE_ITEMS = 64
 STRING_LENGTH = 400
 
 EXACT_STEPS = 20_000
 EXACT_ENTRY_STEPS = 2_000
 """What the walk for shapes may execute for the module, and for one class of a file of models."""
 
-EXACT_ITEMS = 64
-EXACT_NEST = 512
-"""Its limits in place of `UNROLLED_ITEMS` and `UNROLLED_NEST`."""
+SUMMARY_STEPS = 400_000
+"""What the walk for a summary may execute."""
+
+
+class Room(NamedTuple):
+    """What differs between the walks."""
+
+    unrolled: int = UNROLLED_ITEMS
+    nest: int = 32
+    """A literal sequence is unrolled up to that length, and nested ones up to this product. Layers always are."""
+    items: int = 64
+    """What a list or a dict remembers."""
+    recursion: int = 2
+    repeated_loops: int = 0
+    """How deep a loop may lie and still get two passes within a later pass of another."""
+    whiles: bool = False
+    """A `while` goes on for as long as its test is known to hold."""
+
+
+ORDINARY, FOR_SHAPES = Room(), Room(64, 512)
+FOR_SUMMARIES = Room(4096, 10**9, 4096, 12, 3, True)

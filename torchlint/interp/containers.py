@@ -45,7 +45,7 @@ def add(m: Machine, sequence: Sequence, value: Value, guard: Guard = TRUE, front
         m.change(sequence, "exact", False)
     item = (guard if sequence.born.implies(m.path) else m.path & guard, value)
     current = sequence.items
-    if len(current) >= budgets.SEQUENCE_ITEMS:
+    if len(current) >= m.room.items:
         half = len(current) // 2
         current = [(TRUE, m.blur([old for _, old in current[:half]])), *current[half:]]
         m.change(sequence, "exact", False)
@@ -62,7 +62,7 @@ def extend(m: Machine, sequence: Sequence, more: Value, node: ast.AST) -> None:
 
 
 def store(m: Machine, mapping: Mapping, index: Value, value: Value) -> None:
-    if len(mapping.entries) >= budgets.SEQUENCE_ITEMS and constant(index, index) not in mapping.entries:
+    if len(mapping.entries) >= m.room.items and constant(index, index) not in mapping.entries:
         escapes.escape(m, value, None)
         m.change(mapping, "is_open", True)
     else:

@@ -47,6 +47,12 @@ def run_file(m: Machine, wanted: Container[ast.AST] | None = None) -> None:
     entries.run_all()
 
 
+def run_script(m: Machine, steps: int) -> None:
+    """The module alone, with the same care for every call."""
+    m.step_limit = m.run_limit = steps
+    statements.execute(m, m.source.tree.body)
+
+
 def _note_training(m: Machine, trains: bool) -> None:
     m.trains, m.space.limit = trains, WORK_LIMIT_IN_TRAINING if trains else WORK_LIMIT
 

@@ -174,7 +174,7 @@ def _display(m: Machine, node: ast.List | ast.Tuple | ast.Set) -> Value:
             inner = loops.collect(m, evaluate(m, element.value), element)
             found += inner.items
             made.exact &= inner.exact
-        elif len(found) < budgets.SEQUENCE_ITEMS or not isinstance(element, ast.Constant):
+        elif len(found) < m.room.items or not isinstance(element, ast.Constant):
             found.append((TRUE, evaluate(m, element)))
         else:
             made.exact = False

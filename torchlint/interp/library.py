@@ -97,6 +97,9 @@ class Library(Protocol):
     def is_epoch_loop(self, words: Iterable[str]) -> bool:
         """Whether a loop that uses these words looks like one that trains."""
 
+    def unrolls(self, words: Iterable[str], count: int) -> bool:
+        """Whether an exact walk runs all the passes of a loop that mentions these."""
+
     def sets_up(self, method: str) -> bool:
         """Whether a method of this name is one that callers run once, before the others."""
 

@@ -42,6 +42,8 @@ if TYPE_CHECKING:
 
 Body = Callable[[Value], None]
 _INDEXED_RANGE = 4
+_PASSES_THAT_TELL = 2
+"""More steps of training or evaluation than these show nothing new."""
 
 
 @final
@@ -70,7 +72,24 @@ def run_while(m: Machine, node: ast.While) -> None:
         if (m.path & expressions.condition(m, node.test)) is not FALSE:
             _run_body(m, node.body)
 
-    _with_jumps(m, node, lambda: _summarise(m, None, node, body, lambda _: NONE, twice=True))
+    def run() -> None:
+        if not (m.room.whiles and _runs_out(m, node, body)):
+            _summarise(m, None, node, body, lambda _: NONE, twice=True)
+
+    _with_jumps(m, node, run)
+
+
+def _runs_out(m: Machine, node: ast.While, body: Body) -> bool:
+    """Runs the passes that are known to happen. True if the loop then ends."""
+    if not m.library.unrolls(mentions(m.frame.source, node).methods, 0):
+        return False
+    loop, start, rounds = Loop(m.site(node), None, False, len(m.events)), m.path, m.rounds
+    while loop.passes < _room(m) and m.path is start and m.rounds == rounds and not m.exhausted:
+        test = expressions.condition(m, node.test)
+        if test is not TRUE:
+            return test is FALSE
+        _pass(m, loop, body, lambda: NONE)
+    return m.path is FALSE
 
 
 def _run_body(m: Machine, block: list[ast.stmt]) -> None:
@@ -296,15 +315,13 @@ def _known_adapter(m: Machine, adapter: Adapter, node: ast.AST) -> Sequence | No
 
 def _room(m: Machine) -> int:
     """The passes that a loop may be unrolled to here."""
-    if m.is_exact:
-        return min(budgets.EXACT_ITEMS, budgets.EXACT_NEST // m.unrolled)
-    return min(budgets.UNROLLED_ITEMS, budgets.UNROLLED_NEST // m.unrolled)
+    return min(m.room.unrolled, m.room.nest // m.unrolled)
 
 
 def _is_worth_unrolling(m: Machine, node: ast.AST, count: int) -> bool:
     """One that builds or runs layers is, and one over epochs is not."""
     is_short = count <= _room(m) and not m.exhausted
-    return is_short and not m.library.is_epoch_loop(mentions(m.frame.source, node).methods | _targets(node))
+    return is_short and m.library.unrolls(mentions(m.frame.source, node).methods | _targets(node), count)
 
 
 def _targets(node: ast.AST) -> set[str]:
@@ -398,7 +415,8 @@ def _summarise(
         _take_as_reached(m, node)
     loop = Loop(m.site(node), iterable, True, len(m.events))
     # Past the budget a body still runs twice, but no longer inside the first pass of another loop.
-    loop.once = not twice or m.in_later_pass or (m.exhausted and m.iteration is not None)
+    is_deep = m.in_later_pass and len([*m.iteration.nest()] if m.iteration else ()) >= m.room.repeated_loops
+    loop.once = not twice or is_deep or (m.exhausted and m.iteration is not None)
     _pass(m, loop, body, lambda: make(None if loop.once else 0))
     if loop.once or m.path is FALSE:
         return
@@ -436,7 +454,10 @@ def _unroll(m: Machine, iterable: Value, sequence: Sequence, node: ast.AST, body
         found = [*kept, (TRUE, blurred)]
     outer = m.unrolled
     m.unrolled *= min(max(len(found), 1), 2 if of_layers else room if m.is_exact else budgets.UNROLLED_ITEMS)
+    rounds = m.rounds
     for guard, item in found:
+        if type(iterable) is Adapter and loop.passes >= _PASSES_THAT_TELL <= m.rounds - rounds:
+            break
         start = m.path
         entered = m.path = start & guard
         if entered is not FALSE:

@@ -132,14 +132,12 @@ def _on_sequences(m: Machine, name: str, left: Value, right: Value, node: ast.AS
         first, second = loops.collect(m, left, node), loops.collect(m, right, node)
         joined = m.sequence(node, first.kind, [], first.exact and second.exact)
         joined.items = [*first.items, *second.items]
-        if len(joined.items) <= budgets.SEQUENCE_ITEMS:
+        if len(joined.items) <= m.room.items:
             return joined
         return m.blur([joined])
     if name == "Mult" and type(left) is Sequence:
         times = right.value if isinstance(right, Const) and isinstance(right.value, int) else None
-        short = times is not None and times * len(left.items) <= (
-            budgets.EXACT_ITEMS if m.is_exact else budgets.UNROLLED_ITEMS
-        )
+        short = times is not None and times * len(left.items) <= m.room.unrolled
         repeated = m.sequence(node, left.kind, [], left.exact and short)
         repeated.items = list(left.items) * times if times is not None and short else list(left.items)
         return repeated

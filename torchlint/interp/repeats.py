@@ -61,7 +61,7 @@ def tally(m: Machine, function: Function, call: Call) -> Tally:
         elif function.scope.unit is not m.unit and all(_is_plain((None, each)) for each in call.values()):
             key = function.definition
     if m.is_exact and m.trains:
-        least = budgets.EXACT_STEPS
+        least = budgets.SUMMARY_STEPS
     found = m.tallies.get(key)
     if found is None:
         found = m.tallies[key] = Tally(least, limit)
@@ -80,4 +80,4 @@ def recurses(m: Machine, function: Function, call: Call) -> bool:
         if frame.function is function and (receiver is None or frame.receiver is receiver):
             active += 1
         frame = frame.caller
-    return active >= 2
+    return active >= m.room.recursion

@@ -10,11 +10,25 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from torchlint.project.amounts import parse_bytes, parse_shape
 from torchlint.project.text_files import read_text_file
 
 LEVELS = ("advice", "warning", "error")
 OUTPUT_FORMATS = ("full", "concise", "json", "sarif", "github", "gitlab")
 
+_DTYPES = (
+    "",
+    "bool",
+    "uint8",
+    "int32",
+    "int64",
+    "long",
+    "float16",
+    "bfloat16",
+    "float32",
+    "float",
+    "float64",
+)
 _TORCH_VERSION = re.compile(r"current|project|[0-9]{1,4}\.[0-9]{1,4}(\.[0-9]{1,4})?")
 
 
@@ -40,6 +54,9 @@ class Settings:
     unsafe_fixes: bool = False
     baseline: str | None = None
     with_args: str = ""
+    gpu_memory: str | None = None
+    input_shape: Sequence[str] = ()
+    world_size: int | None = None
     root: str = "."
 
     def __post_init__(self) -> None:
@@ -136,6 +153,20 @@ def _command_line(value: object) -> str:
     raise TypeError("a string: a command line whose quotes are closed")
 
 
+def _memory(value: object) -> str:
+    if isinstance(value, str) and parse_bytes(value):
+        return value
+    raise TypeError('a string: a size with its unit, such as "24GB"')
+
+
+def _shapes(value: object) -> tuple[str, ...]:
+    listed = tuple(value) if isinstance(value, (list, tuple)) else (value,)
+    parsed = [parse_shape(each) if isinstance(each, str) else None for each in listed]
+    if all(each and each[1] in _DTYPES for each in parsed):
+        return tuple(map(str, listed))
+    raise TypeError('a string: sizes such as "8,3,224,224", or with a dtype "8,512:int64"')
+
+
 def _count(value: object) -> int:
     if type(value) is int and value > 0:
         return value
@@ -176,7 +207,9 @@ _KEYS: dict[str, Callable[[object], object]] = {
     "extend-exclude": _strings,
     "extend-select": _strings,
     "force-exclude": _boolean,
+    "gpu-memory": _memory,
     "ignore": _strings,
+    "input-shape": _shapes,
     "min-level": _one_of(LEVELS),
     "per-file-ignores": _selectors_by_pattern,
     "respect-gitignore": _boolean,
@@ -185,5 +218,6 @@ _KEYS: dict[str, Callable[[object], object]] = {
     "torch-version": _torch_version,
     "unsafe-fixes": _boolean,
     "with-args": _command_line,
+    "world-size": _count,
     **RUN_KEYS,
 }

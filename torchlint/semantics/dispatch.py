@@ -203,6 +203,9 @@ class Dispatcher(TorchState):
     def is_epoch_loop(self, words: Iterable[str]) -> bool:
         return guesses.COUNTS_TRAINING.fits(*words)
 
+    def unrolls(self, words: Iterable[str], count: int) -> bool:
+        return not self.is_epoch_loop(words)
+
     def sets_up(self, method: str) -> bool:
         return guesses.SETS_UP.fits(method)
 

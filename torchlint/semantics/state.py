@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Hashable
+from collections.abc import Hashable, Set
 from typing import Any
 
 from torchlint.interp.machine import Machine
@@ -25,3 +25,7 @@ class TorchState:
         """A framework is running one of a module's steps."""
         self.memo: dict[Hashable, Any] = {}
         """For what a handler wants to keep during one analysis."""
+
+    def flags_in_use(self) -> Set[str]:
+        """An option that has one of these is not taken to keep its default."""
+        return self.m.imports.flags_in_use()

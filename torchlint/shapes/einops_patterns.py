@@ -66,3 +66,25 @@ def _read(x: Form, groups: list[list[str]], given: dict[str, Size]) -> dict[str,
 def reduce(x: object, pattern: Any, reduction: Any, **lengths: Any) -> Form:
     result = rearrange(x, pattern, **lengths)
     return result if reduction in ("mean", "max", "min") else result.typed("")
+
+
+def elementary_axes(
+    x: Form, pattern: str, lengths: dict[str, Any]
+) -> tuple[dict[str, int], list[str], list[str]]:
+    """The size of each named axis, and their order on each side. A number is an axis of its own."""
+    left, right = map(_groups, pattern.split("->"))
+    given = {name: size(each) for name, each in lengths.items() if name != "reduction"}
+    named = {name: (each,) for name, each in given.items()} | _read(x, left, given)
+    sizes: dict[str, int] = {}
+
+    def spelled(groups: list[list[str]], side: str) -> list[str]:
+        found = []
+        for at, name in enumerate(name for group in groups for name in group if name != "1"):
+            for part, length in enumerate((int(name),) if name.isdigit() else named.get(name, (symbol(),))):
+                if not isinstance(length, int):
+                    raise UnknownError
+                found.append(f"{side}{at}" if name.isdigit() else f"{name} {part}")
+                sizes[found[-1]] = length
+        return found
+
+    return sizes, spelled(left, "<"), spelled(right, ">")

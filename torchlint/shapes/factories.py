@@ -134,6 +134,11 @@ def eye(n: Any, m: Any = None, *, dtype: Any = None, **options: Any) -> Form:
     return Form((size_of(n), size_of(n if m is None else m)), dtype_named(dtype, FLOAT))
 
 
+@describes("generate_square_subsequent_mask", "torch.nn.Transformer.")
+def _causal_mask(sz: Any, device: Any = None, dtype: Any = None) -> Form:
+    return eye(sz, dtype=dtype)
+
+
 @describes("arange", "torch.")
 def arange(start: Any = 0, end: Any = None, step: Any = 1, *, dtype: Any = None, **options: Any) -> Form:
     start, end = (0, start) if end is None else (start, end)

@@ -21,10 +21,12 @@ OPERATORS: dict[str, Callable[..., Any]] = _ON_SYMBOLS | {
     "RShift": operator.rshift, "int": int, "float": float, "abs": abs, "round": round, "min": min, "max": max,
     "sum": sum, "math.prod": math.prod, "numpy.prod": math.prod, "math.sqrt": math.sqrt,
     "math.ceil": math.ceil, "math.floor": math.floor, "math.log": math.log, "math.log2": math.log2,
-    "math.pow": math.pow, "math.gcd": math.gcd, "numpy.sqrt": math.sqrt, "numpy.log2": math.log2,
+    "math.pow": math.pow, "math.exp": math.exp, "numpy.log": math.log, "math.isqrt": math.isqrt,
+    "math.gcd": math.gcd, "numpy.sqrt": math.sqrt, "numpy.log2": math.log2,
     "numpy.ceil": lambda x: float(math.ceil(x)), "numpy.floor": lambda x: float(math.floor(x)),
 }  # fmt: skip
 """By the name of the `ast` class, of the builtin, or of the function."""
+CONSTANTS = {f"{package}.{name}": getattr(math, name) for package in ("math", "numpy", "torch") for name in ("pi", "e", "inf")}
 _OF_A_LIST = ("sum", "math.prod", "numpy.prod")
 
 

@@ -23,7 +23,7 @@ from torchlint.shapes.forms import (
 )
 from torchlint.shapes.layers import Layer, affine, layer, need_multiple
 from torchlint.shapes.sizes import Size, differ, symbol
-from torchlint.shapes.table import describes
+from torchlint.shapes.table import apply, describes
 
 _MOST_LAYERS = 256
 
@@ -171,11 +171,15 @@ def _attention(
         return result, Form(weights, dtype) if is_plain else None
 
     def state() -> dict[str, Dims]:
-        if kdim is not None or vdim is not None or flag(add_bias_kv):
+        if flag(add_bias_kv) or not all(isinstance(each, int) for each in (width, keyed, valued)):
             raise UnknownError
-        packed = {
-            f"in_proj_{key}": shape for key, shape in affine((3 * width, width), bias, 3 * width).items()
-        }
+        packed = {f"in_proj_{key}": each for key, each in affine((3 * width, width), bias, 3 * width).items()}
+        if keyed != width or valued != width:
+            del packed["in_proj_weight"]
+            packed |= {
+                f"{n}_proj_weight": (width, each)
+                for n, each in zip("qkv", (width, keyed, valued), strict=True)
+            }
         return packed | under("out_proj", affine((width, width), bias, width))
 
     return Layer(forward, state, {"embed_dim": width}, is_first)
@@ -240,14 +244,20 @@ def _stack(*args: Any, **options: Any) -> Layer:
 
 @layer("Transformer")
 def _transformer(
-    d_model: Any = 512, nhead: Any = 8, *others: Any, batch_first: Any = False, **options: Any
-) -> Layer:
-    if len(others) > 5 or "custom_encoder" in options or "custom_decoder" in options:
+    d_model: Any = 512, nhead: Any = 8, num_encoder_layers: Any = 6, num_decoder_layers: Any = 6,
+    dim_feedforward: Any = 2048, *others: Any, batch_first: Any = False, bias: Any = True, **options: Any,
+) -> Layer:  # fmt: skip
+    if len(others) > 2 or "custom_encoder" in options or "custom_decoder" in options:
         raise UnknownError
-    decoder = _block(True, d_model, nhead, batch_first=batch_first)
+    encoder, decoder = (
+        _block(each, d_model, nhead, dim_feedforward, batch_first=batch_first, bias=bias)
+        for each in (False, True)
+    )
 
     def state() -> dict[str, Dims]:
-        raise UnknownError
+        norm = apply("nn.LayerNorm", [d_model], {"bias": bias})
+        first, second = _stack(encoder, num_encoder_layers, norm), _stack(decoder, num_decoder_layers, norm)
+        return under("encoder", first.state()) | under("decoder", second.state())
 
     return Layer(
         lambda dtype, src, tgt, *masks, **more: decoder.run(dtype, tgt, src), state, {}, decoder.batch_first

@@ -34,10 +34,12 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
         parser.error("--diagnose and --write-baseline work on files, not on `-`")
     if "" in arguments.paths:
         parser.error("a path is empty")
-    for flag in ("add_noqa", "write_baseline", "diagnose", "coverage"):
+    for flag in ("add_noqa", "write_baseline", "diagnose", "coverage", "summary"):
         if arguments.fix and getattr(arguments, flag):
             parser.error(f"--fix cannot be combined with --{flag.replace('_', '-')}")
-    if arguments.diff and (arguments.write_baseline or arguments.diagnose or arguments.coverage):
+    if arguments.diff and (
+        arguments.write_baseline or arguments.diagnose or arguments.coverage or arguments.summary
+    ):
         parser.error("--diff shows what --fix or --add-noqa would change, and goes with nothing else")
     arguments.paths = arguments.paths or [os.curdir]
     return arguments
@@ -104,6 +106,22 @@ def _parser() -> argparse.ArgumentParser:
         help='what the scripts are run with, as in "model=vit optim.lr=0.1"',
     )
 
+    add = parser.add_argument_group("memory").add_argument
+    add(
+        "--gpu-memory",
+        type=_checked("gpu-memory"),
+        metavar="SIZE",
+        help="what a step must fit in, as in 24GB",
+    )
+    add(
+        "--input-shape",
+        action="extend",
+        type=_checked("input-shape"),
+        metavar="SIZES",
+        help="of the model's input, as in 8,3,224,224; once for each input",
+    )
+    add("--world-size", type=_whole("world-size"), metavar="N", help="the processes that FSDP shards over")
+
     add = parser.add_argument_group("files").add_argument
     add("--exclude", **patterns, help="skip these instead of the usual ones")
     add("--extend-exclude", **patterns, help="skip these as well")
@@ -125,7 +143,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--config", metavar="FILE", help="use this config file for every path")
     add("--isolated", action="store_true", help="ignore config files")
     add = group.add_argument
-    add("-j", "--jobs", type=_jobs, metavar="N", help="number of processes (default: all cores)")
+    add("-j", "--jobs", type=_whole("jobs"), metavar="N", help="number of processes (default: all cores)")
     add("--no-cache", **flag, help="read and write no cache")
     add("--cache-dir", type=_checked("cache-dir"), metavar="DIR", help="default: .torchlint_cache")
 
@@ -136,6 +154,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--write-baseline", **flag, help="record the findings in the --baseline file")
     add("--diagnose", metavar="FILE", help="show the findings that explain a traceback (- is stdin)")
     add("--coverage", **flag, help="list the training and evaluation loops, and what was lost in each")
+    add("--summary", **flag, help="describe each script's models, and the peak memory of a step")
     add("--lsp", **flag, help="run the language server")
     return parser
 
@@ -163,8 +182,8 @@ def _pairs(text: str) -> list[tuple[str, str]]:
     return pairs
 
 
-def _jobs(text: str) -> object:
-    return _checked("jobs")(int(text) if text.isdecimal() else text)
+def _whole(key: str) -> Callable[[str], object]:
+    return lambda text: _checked(key)(int(text) if text.isdecimal() else text)
 
 
 def _checked(key: str) -> Callable[[object], object]:

@@ -18,6 +18,7 @@ from torchlint.frontends.cli import reporting
 from torchlint.frontends.cli.arguments import overrides
 from torchlint.frontends.cli.terminal import ProgressBar, emit, say, say_as_is
 from torchlint.model.report.diagnostics import Diagnostic
+from torchlint.model.report.summaries import ModelSummary
 from torchlint.project.config import RUN_KEYS, ConfigError
 
 CLEAN, FINDINGS, FAILURE = 0, 1, 2
@@ -42,6 +43,8 @@ def dispatch(arguments: Namespace) -> int:
         return _diagnose(arguments, configuration)
     if arguments.coverage:
         return _coverage(arguments, configuration)
+    if arguments.summary:
+        return _summary(arguments, configuration)
     if arguments.write_baseline:
         return _write_baseline(arguments, configuration)
     return _lint(arguments, configuration)
@@ -58,8 +61,9 @@ def _home(arguments: Namespace) -> str:
 
 
 def _fill_in_run_keys(arguments: Namespace, configuration: Configuration) -> None:
-    if arguments.coverage and arguments.output_format not in (None, "full", "concise", "json"):
-        raise ConfigError(f"--coverage has no {arguments.output_format} form; use concise or json")
+    for task in ("coverage", "summary"):
+        if getattr(arguments, task) and arguments.output_format not in (None, "full", "concise", "json"):
+            raise ConfigError(f"--{task} has no {arguments.output_format} form; use concise or json")
     configured = configuration.run_keys_in(_home(arguments))
     for name in (key.replace("-", "_") for key in RUN_KEYS):
         if getattr(arguments, name) is None:
@@ -81,7 +85,7 @@ def _targets(arguments: Namespace, configuration: Configuration) -> list[Target]
 
 
 def _run(arguments: Namespace, run: LintRun, targets: Sequence[Target]) -> LintRun:
-    if not arguments.no_cache:
+    if not arguments.no_cache and run.action != "summary":
         from torchlint.engine.cache import Cache
 
         root = run.configuration.settings_in(_home(arguments)).root
@@ -163,6 +167,24 @@ def _coverage(arguments: Namespace, configuration: Configuration) -> int:
     return FAILURE if _has_crash(run.diagnostics) else CLEAN
 
 
+def _summary(arguments: Namespace, configuration: Configuration) -> int:
+    from torchlint.frontends.formats import summaries
+
+    run = LintRun(configuration, "summary")
+    if arguments.paths == ["-"]:
+        _lint_stdin(arguments, run)
+    else:
+        _run(arguments, run, _targets(arguments, configuration))
+    is_json = arguments.output_format == "json"
+    emit(summaries.as_json(run.summaries) if is_json else summaries.as_text(run.summaries))
+    _say_unchecked(run.diagnostics)
+    if not run.summaries and not arguments.quiet and not is_json:
+        say(
+            f"No script that builds and calls a model was found in {reporting.count(len(run.outcomes), 'file')}."
+        )
+    return FAILURE if _has_crash(run.diagnostics) else CLEAN
+
+
 def _write_baseline(arguments: Namespace, configuration: Configuration) -> int:
     from torchlint.engine.baseline_update import write_baselines
 
@@ -193,8 +215,11 @@ def _diagnose(arguments: Namespace, configuration: Configuration) -> int:
     targets = _targets(arguments, configuration)
     checked: list[Diagnostic] = []
 
-    def check(torch_version: str | None) -> list[Diagnostic]:
-        defaults = {"torch_version": torch_version} if torch_version else {}
+    def summarise(paths: Sequence[str], defaults: dict[str, str]) -> list[ModelSummary]:
+        run = LintRun(configuration.reloaded(defaults), "summary")
+        return _run(arguments, run, [each for each in targets if each.path in paths]).summaries
+
+    def check(defaults: dict[str, str]) -> list[Diagnostic]:
         # A finding that was accepted into a baseline still explains a crash.
         run = LintRun(configuration.reloaded(defaults), for_baseline=True)
         run.with_changes = arguments.output_format == "sarif"
@@ -202,7 +227,7 @@ def _diagnose(arguments: Namespace, configuration: Configuration) -> int:
         return checked
 
     try:
-        diagnosis = diagnose(log, [target.path for target in targets], check)
+        diagnosis = diagnose(log, [target.path for target in targets], check, summarise)
     except NoErrorFound as error:
         raise ConfigError(
             f"{'stdin' if arguments.diagnose == '-' else arguments.diagnose}: {error}"

@@ -15,7 +15,9 @@ from torchlint.model.core.events import Event, Run
 from torchlint.model.core.evidence import is_undecided, proves
 from torchlint.model.core.guards import TRUE, Guard, Space
 from torchlint.model.core.sight import Sight
+from torchlint.model.core.sites import Site
 from torchlint.model.core.values import Const, Role, Value, alternatives
+from torchlint.model.report.summaries import ModelSummary
 from torchlint.shapes.forms import Form
 from torchlint.syntax.source import Source
 
@@ -54,6 +56,8 @@ class Trace:
         self.sight = sight
         self.undecided: list[Event] = []
         """Where `proves` failed for want of knowledge, since the engine last emptied this."""
+        self.too_large: Callable[[], list[tuple[Site, ModelSummary]]] = list
+        """The models of a script whose training step is more than the `gpu-memory` setting gives."""
         self._seen = seen
         self._dead = dead
         self._space = space

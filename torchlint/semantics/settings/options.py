@@ -83,7 +83,7 @@ def _by_default(s: TorchState, arguments: list[_Argument]) -> Iterator[tuple[str
     """Those that are declared once, and that no command line in the project is seen to pass."""
     if "any default" in s.memo:
         return
-    in_use = s.m.imports.flags_in_use()
+    in_use = s.flags_in_use()
     for name, _, call in (each for each in arguments if in_use.isdisjoint(each.flags)):
         stored = _STORES.get(constant(call.get(None, "action")))
         default = s.memo.get("defaults", {}).get(name) or call.get(None, "default")

@@ -28,7 +28,7 @@ def is_sure(ledger: Ledger, site: Site) -> bool:
     if (
         ledger.doubts
         or m.run.hypothetical
-        or not all(_is_incidental(ledger, atom, site) for atom in m.path.atoms)
+        or not all(is_incidental(ledger, atom, site) for atom in m.path.atoms)
     ):
         return False
     return m.iteration is None or all(map(_surely_runs, m.iteration.nest()))
@@ -46,7 +46,7 @@ def _has_several(iterable: Value | None) -> bool:
     return iterable.operator != "zip" and _has_several(iterable.operands[0])
 
 
-def _is_incidental(ledger: Ledger, atom: Atom, site: Site) -> bool:
+def is_incidental(ledger: Ledger, atom: Atom, site: Site) -> bool:
     if atom.kind is AtomKind.UNLIKELY:
         return not ledger.m.path.implies(atom.guard)
     if _only_leaves(ledger, atom, site):

@@ -208,6 +208,8 @@ def batch(ledger: Ledger, built: Call, node: ast.AST) -> Value | None:
 def _batch_size(ledger: Ledger, built: Call, dataset: Value, node: ast.AST) -> Size:
     given = built.get(1, "batch_size")
     size = 1 if given is None and not built.open_keywords else ledger.form_of(given or Object())
+    if type(size) is int and (full := ledger.full_batch(size, length_of(ledger, dataset))) is not None:
+        return full
     # `DataParallel` gives each GPU a part.
     if (
         type(size) is not int

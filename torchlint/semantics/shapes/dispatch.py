@@ -53,6 +53,8 @@ class ShapeDispatcher(Dispatcher):
             is_tensor = all(type(each.role) is Tensor for _, each in self.m.options(value))
             form = self.ledger.form_of(value) if is_tensor and self._tensor(value) else Form()
             self.forms[node] = joined(self.forms[node], form) if node in self.forms else form
+        if type(value) is External and value.name in numbers.CONSTANTS:
+            return Const(numbers.CONSTANTS[value.name])
         if type(value) is not Object or value.role is not None:
             return value
         if value.operator in ("len", "size"):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from functools import reduce
 from typing import Any
 
@@ -12,12 +12,12 @@ from torchlint.model.core.sites import Site
 from torchlint.model.core.values import Choice, Const, External, Loop, Object, Role, Sequence, Value
 from torchlint.model.torch.devices import Device
 from torchlint.model.torch.roles import Module, Tensor
-from torchlint.model.torch.shapes import Shaped
+from torchlint.model.torch.shapes import Shaped, Step
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import autograd
 from torchlint.shapes import dtypes, numbers
 from torchlint.shapes.forms import DType, Form, Many, Opaque, joined
-from torchlint.shapes.sizes import Symbolic, symbol
+from torchlint.shapes.sizes import Size, Symbolic, symbol
 
 _DEPTH = 12
 _PYTHON_TYPES = {"builtins.float": dtypes.DOUBLE, "builtins.int": dtypes.LONG, "builtins.bool": dtypes.BOOL}
@@ -49,6 +49,15 @@ class Ledger:
         """Each also stands for its deep copies."""
         self.weights: dict[Module, str] = {}
         """The dtypes of those that were cast."""
+
+    def ran(
+        self, name: str, step: Step, args: list[Value], keywords: Mapping[str, Value], made: Value | None
+    ) -> None:
+        """A rule was tried. A ledger that keeps a tape writes that down."""
+
+    def full_batch(self, size: int, length: int | None) -> Size | None:
+        """What every batch of such a loader is taken to hold, if only the largest matters."""
+        return None
 
     def note(self, value: Value, known: Shaped, site: Site) -> None:
         iteration = self.m.iteration

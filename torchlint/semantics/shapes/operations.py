@@ -192,7 +192,7 @@ def operate(
     )
 
 
-def _subscript(index: Value, form: Any) -> Any:
+def subscript(index: Value, form: Any) -> Any:
     """A list picks rows, where a tuple has an index for each axis."""
     if type(index) is not Sequence or type(form) is not tuple:
         return form
@@ -208,7 +208,7 @@ def item(
     name, is_array = "getitem" if value is None else "setitem", _is_array(ledger.form_of(holder))
 
     def compute(args: list[Any], keywords: dict[str, Any]) -> Any:
-        args[1] = _subscript(index, args[1])
+        args[1] = subscript(index, args[1])
         return (arrays.apply if is_array else table.apply)(name, args, keywords)
 
     step = Step("the subscript", None, ledger.m.site(node))

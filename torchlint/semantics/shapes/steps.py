@@ -39,6 +39,19 @@ def run(
     compute: Compute | None = None,
 ) -> Value | None:
     """None where the rule has no answer."""
+    made = _result(ledger, name, step, args, keywords, compute)
+    ledger.ran(name, step, args, keywords, made)
+    return made
+
+
+def _result(
+    ledger: Ledger,
+    name: str,
+    step: Step,
+    args: list[Value],
+    keywords: Mapping[str, Value],
+    compute: Compute | None,
+) -> Value | None:
     given = tensors_among(ledger, (*args, *keywords.values()))
     if any(known.is_spoiled for _, known in given):
         return spoiled(ledger, step)

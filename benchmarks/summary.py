@@ -1,0 +1,119 @@
+"""`--summary` against real torch. It runs the code that it is given, so give it only trusted code.
+
+    scripts PATH...   parameter counts and the peak of live tensors, for training scripts
+    kernelbench DIR   parameter counts of the models in KernelBench's level folders
+    torchvision DIR   the same for the classifiers of the `torchvision` source folder DIR
+"""
+
+from __future__ import annotations
+
+import argparse
+import runpy
+import shutil
+import statistics
+import sys
+import tempfile
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+import torch
+
+from torchlint import ModelSummary, Settings, summarize_paths
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
+
+from tests.support.live_bytes import measure
+
+_Case = tuple[str, Path, int]
+
+
+def _why(models: list[ModelSummary]) -> str:
+    unknown = [each for model in models for each in model.unknown]
+    return f"{Path(unknown[0].path).name}:{unknown[0].line}: {unknown[0].reason}" if unknown else "no model"
+
+
+def _peaks(paths: list[Path]) -> None:
+    errors, scripts = [], [each for path in paths for each in sorted(path.glob("*.py")) or [path]]
+    for script in scripts:
+        models = summarize_paths(script, Settings())
+        parameters, trainable, peak = measure(script)
+        counts = [sum(getattr(each, key) or 0 for each in models) for key in ("parameters", "trainable")]
+        remark = "" if counts == [parameters, trainable] else f"  counts {counts}, not {[parameters, trainable]}"
+        if not models or models[0].peak_bytes is None:
+            print(f"{script.stem:28} {peak:>13,}  not known: {_why(models)}{remark}")
+        else:
+            errors.append(models[0].peak_bytes / peak - 1)
+            print(f"{script.stem:28} {peak:>13,}  {errors[-1]:+.2%}{remark}")
+    sizes = [*map(abs, errors)] or [float("nan")]
+    print(f"{len(errors)} of {len(scripts)} estimated; mean {statistics.mean(sizes):.2%}, worst {max(sizes):.2%}")
+
+
+def _parameters(build: Callable[[], torch.nn.Module]) -> int:
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            with torch.device("meta"):
+                model = build()
+        except (RuntimeError, NotImplementedError):  # its constructor reads the values of a tensor
+            model = build()
+    return sum(each.numel() for each in model.parameters())
+
+
+def _kernelbench(folders: list[Path], scratch: Path) -> Iterator[_Case]:
+    for path in sorted(each for folder in folders for each in folder.glob("*.py")):
+        names = runpy.run_path(str(path))
+        count = _parameters(lambda names=names: names["Model"](*names["get_init_inputs"]()))
+        (script := scratch / "script.py").write_text(
+            f"{path.read_text()}\n\nModel(*get_init_inputs())(*get_inputs())\n"
+        )
+        yield f"{path.parent.name}/{path.stem}", script, count
+
+
+def _torchvision(folders: list[Path], scratch: Path) -> Iterator[_Case]:
+    """Under another name, so that nothing is known of it but its source."""
+    shutil.copytree(folders[0], scratch / "vision")
+    # Its `__init__` wants the compiled operators, which no classifier needs.
+    package = sys.modules["torchvision"] = ModuleType("torchvision")
+    package.__path__ = [str(folders[0])]
+    models = import_module("torchvision.models")
+    for name in models.list_models(models):
+        build = models.get_model_builder(name)
+        module = build.__module__.replace("torchvision", "vision")
+        side = 299 if "inception" in name else 224
+        (script := scratch / "script.py").write_text(
+            f"import torch\nfrom {module} import {name}\n\n{name}()(torch.randn(2, 3, {side}, {side}))\n"
+        )
+        yield name, script, _parameters(build)
+
+
+def _counts(cases: Iterator[_Case]) -> None:
+    totals = Counter[str]()
+    for name, script, wanted in cases:
+        models = summarize_paths(script, Settings())
+        found = models[0].parameters if len(models) == 1 else None
+        verdict = "not known" if found is None else "equal" if found == wanted else "WRONG"
+        totals[verdict] += 1
+        totals["with a peak"] += bool(models and models[0].peak_bytes is not None)
+        if verdict != "equal":
+            print(f"{name}: {verdict}: {_why(models) if found is None else f'{found}, not {wanted}'}", flush=True)
+    print(dict(totals))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("task", choices=("scripts", "kernelbench", "torchvision"))
+    parser.add_argument("paths", nargs="+", type=Path)
+    arguments = parser.parse_args()
+    if arguments.task == "scripts":
+        _peaks(arguments.paths)
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        cases = _kernelbench if arguments.task == "kernelbench" else _torchvision
+        _counts(cases(arguments.paths, Path(scratch)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+"""Parameter counts and peaks against real torch."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import torchlint
+
+pytest.importorskip("torch")
+
+from tests.support.live_bytes import measure
+
+HEADER = """\
+import copy
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+
+def train(model, *shape, optimizer=None):
+    optimizer = optimizer or torch.optim.SGD(model.parameters(), 0.01)
+    for step in range(3):
+        optimizer.zero_grad()
+        model(torch.randn(shape)).mean().backward()
+        optimizer.step()
+
+
+"""
+_, *_PARTS = re.split(r"^## (.*)\n", (Path(__file__).parent / "data" / "steps.txt").read_text(), flags=re.M)
+STEPS = dict(zip(_PARTS[::2], _PARTS[1::2], strict=True))
+OPTIMIZERS = [
+    "SGD(given, 0.1, 0.9", "SGD(given, 0.1, 0.9, weight_decay=0.1, nesterov=True", "Adam(given", "AdamW(given",
+    "Adam(given, weight_decay=0.1, amsgrad=True", "RMSprop(given", "RMSprop(given, momentum=0.9, centered=True",
+    "Adagrad(given", "Adadelta(given", "Adamax(given", "NAdam(given", "RAdam(given",
+]  # fmt: skip
+
+
+def assert_as_on_torch(tmp_path, code, tolerance=0.03):
+    (script := tmp_path / "train.py").write_text(HEADER + code)
+    models = torchlint.summarize_paths(script, torchlint.Settings())
+    parameters, trainable, peak = measure(script)
+    assert [each.unknown for each in models] == [()] * len(models)
+    assert sum(each.parameters for each in models) == parameters
+    assert sum(each.trainable for each in models) == trainable
+    assert models[0].peak_bytes == pytest.approx(peak, rel=tolerance)
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_a_step(name, tmp_path):
+    assert_as_on_torch(tmp_path, STEPS[name])
+
+
+@pytest.mark.parametrize("foreach", [False, True])
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+def test_an_optimizer(optimizer, foreach, tmp_path):
+    code = (
+        "model = nn.Sequential(nn.Linear(256, 256), nn.Linear(256, 512, bias=False), nn.Linear(512, 128))\n"
+        f"given = model.parameters()\ntrain(model, 2, 256, optimizer=torch.optim.{optimizer}, foreach={foreach}))\n"
+    )
+    assert_as_on_torch(tmp_path, code)

@@ -1,0 +1,363 @@
+"""The interpreter's `Library` for this walk."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterable, Iterator, Set
+from contextlib import contextmanager
+from functools import partial
+
+from torchlint.interp import calls, operators
+from torchlint.interp.library import Exit
+from torchlint.interp.machine import Machine
+from torchlint.knowledge import guesses
+from torchlint.knowledge.versions import TorchVersion
+from torchlint.model.core.values import (
+    NO,
+    NONE,
+    YES,
+    Call,
+    Class,
+    Const,
+    External,
+    Function,
+    Object,
+    Sequence,
+    Value,
+    constant,
+    contents,
+    roles,
+)
+from torchlint.model.torch.loaders import Loader
+from torchlint.model.torch.optimizers import Scaler
+from torchlint.model.torch.roles import Module, Tensor
+from torchlint.model.torch.shapes import Step
+from torchlint.semantics.shapes import modules
+from torchlint.semantics.shapes import steps as rules
+from torchlint.semantics.shapes.dispatch import ShapeDispatcher
+from torchlint.semantics.summary import copies, layers, members, parallel, steps
+from torchlint.semantics.summary.reasons import Reason
+from torchlint.semantics.summary.recording import Closes, Opens, Recording, Scenario
+from torchlint.shapes import dtypes
+from torchlint.shapes.forms import DType, Form, Opaque
+from torchlint.syntax.calls import last_name
+
+_OF_THE_MACHINE = {
+    "torch.cuda.is_available": YES, "torch.cuda.is_bf16_supported": YES, "torch.backends.mps.is_available": NO,
+    "torch.xpu.is_available": NO, "torch.jit.is_scripting": NO, "torch.jit.is_tracing": NO,
+    "torch.compiler.is_compiling": NO, "torch.onnx.is_in_onnx_export": NO,
+}  # fmt: skip
+_LONGEST_LOOP_OUTSIDE_MODELS = 512
+
+
+class SummaryDispatcher(ShapeDispatcher):
+    def __init__(self, m: Machine, target: TorchVersion, scenario: Scenario) -> None:
+        super().__init__(m, target, keeps_forms=False)
+        self.ledger = self.book = Recording(self, scenario)
+        self.building = self.blocks = 0
+        """The constructors of modules, and the calls of repeated blocks, that are in progress."""
+        self.fitted: Value | None = None
+        """The loader that a framework's `fit` was given."""
+
+    def flags_in_use(self) -> Set[str]:
+        return frozenset()
+
+    def unrolls(self, words: Iterable[str], count: int) -> bool:
+        is_in_model = self.building > 0 or self.forward is not None
+        return is_in_model or (count <= _LONGEST_LOOP_OUTSIDE_MODELS and super().unrolls(words, count))
+
+    @contextmanager
+    def _calling(self, call: Call) -> Iterator[None]:
+        self.book.calls.append(call)
+        yield
+        self.book.calls.pop()
+
+    def settle(self, value: Value, node: ast.expr) -> Value:
+        value = super().settle(value, node)
+        if type(value) is Object and value.operator == "Mod" and constant(value.operands[1]) == 1:
+            return Const(0) if value.builtin == "number" else value
+        if type(size := constant(value)) is int and guesses.BATCH_SIZE.fits(_name_at(node)):
+            self.book.batch_sizes.add(size)
+            old, new = self.book.scenario.batch or (None, 0)
+            return Const(new) if size == old else value
+        return value
+
+    def construct(self, instance: Object, cls: Class, call: Call, initialise: Callable[[], None]) -> None:
+        def counted() -> None:
+            step = type(instance.role) is Module
+            self.building += step
+            initialise()
+            self.building -= step
+
+        self._note_birth(call)
+        super().construct(instance, cls, call, counted)
+
+    def _note_birth(self, call: Call) -> None:
+        nest = self.m.iteration.nest() if self.m.iteration else ()
+        self.book.born[call.node] = self.m.path, [each.loop for each in nest if each.loop.summarised]
+
+    def call_external(self, callee: External, call: Call) -> Value | None:
+        book, name, first = self.book, callee.name, call.get(0, "model")
+        if name in _OF_THE_MACHINE:
+            return _OF_THE_MACHINE[name]
+        if name == "copy.copy" and first is not None and (twin := copies.shallow(first)):
+            return twin
+        if name in ("copy.deepcopy", "torch.optim.swa_utils.AveragedModel") and first is not None:
+            if (twin := self.m.fork(first, lambda each: copies.deep(book, each, {}))) is not first:
+                return twin
+        if (made := parallel.checkpoint(book, call)) is not None:
+            return made
+        parallel.note_call(book, call)
+        self._note_birth(call)
+        with self._calling(call):
+            made = super().call_external(callee, self._with_other_batch(call))
+        if (
+            type(made) is Object
+            and made.call is None
+            and made in book.known
+            and type(made.role) is not Tensor
+        ):
+            made.call = call
+        if made is not None and name == "torch.nn.Parameter":
+            book.made_from[made] = book.made_from.get(call.get(0, "data") or NO) or call.values()
+        if made is not None and type(module := made.role) is Module and module.built is call:
+            layers.give_state(book, module, call)
+        if name.startswith("torch.nn.utils.") and name.endswith(("_norm", "parametrization")):
+            for _, module in roles(first, Module):
+                doubt = Reason(call.site, f"what `{call.name}` adds to a layer is not described")
+                book.doubts_of_memory.append(doubt)
+                if "spectral" not in name:
+                    book.doubts_about[module] = doubt
+        return made
+
+    def _with_other_batch(self, call: Call) -> Call:
+        """For `torch.randn(64, 10)` and `torch.randint(10, (64,))`."""
+        batch = self.book.scenario.batch
+        if (
+            batch is None
+            or self.building
+            or self.forward
+            or not call.name.startswith("torch.")
+            or call.name.count(".") > 1
+        ):
+            return call
+        args = list(call.args)
+        for at, each in enumerate(args):
+            sizes = each.plain() if type(each) is Sequence else None
+            if sizes and constant(sizes[0]) == batch[0]:
+                args[at] = self.m.sequence(call.node, "tuple", [Const(batch[1]), *sizes[1:]])
+            elif not at and constant(each) == batch[0] and call.name != "torch.randint":
+                args[at] = Const(batch[1])
+        return call.with_args(args)
+
+    def call_object(self, callee: Object, call: Call) -> Value | None:
+        module = callee.role
+        if type(module) is not Module:
+            return super().call_object(callee, call)
+        if module in self.book.bases and not (callee.cls and callee.cls.lookup("forward")):
+            return self._call_module(module, call, partial(self._call_plainly, self.book.bases[module], call))
+        return self._call_module(module, call, partial(self._call_plainly, module, call))
+
+    def _call_plainly(self, module: Module, call: Call) -> Value | None:
+        layers.settle_lazy(self.book, module, call)
+        outer, self.book.running = self.book.running, module
+        made = super().call_object(module.value, call)
+        self.book.running = outer
+        return made
+
+    def _call_module(self, module: Module, call: Call, run: Callable[[], Value | None]) -> Value | None:
+        book, is_block = self.book, not self.blocks and _is_one_of_several(module)
+        outer = book.autocast
+        if book.framework_autocast:
+            book.autocast = "cuda" if book.uses_gpu else "cpu", book.framework_autocast
+        if is_block:
+            book.write(lambda _: Opens(False))
+        self.blocks += is_block
+        with self._calling(call):
+            made = run() if self.forward else steps.call_model(book, module, call, run)
+        self.blocks -= is_block
+        if is_block:
+            book.write(lambda _: Closes())
+        book.autocast = book.autocast if self.in_hook else outer
+        forms = (book.form_of(each) for _, each in contents(made or NONE))
+        book.outputs.setdefault(module, next((each for each in forms if type(each) is Form), Form()))
+        return made
+
+    def call_method(self, receiver: Object, name: str, call: Call) -> Value | None:
+        role = receiver.role
+        if name == "requires_grad_":
+            self._note_flag(receiver, call.get(0, "requires_grad") or YES, call.node)
+        if name == "fit":
+            self.fitted = self._loader_among(call)
+        if type(role) is Scaler and name == "scale" and call.args:
+            return call.args[0]
+        with self._calling(call):
+            call.name = name
+            made = self._method_of_layers(role, name, call) if type(role) is Module else None
+            return made or super().call_method(receiver, name, call)
+
+    def _method_of_layers(self, module: Module, name: str, call: Call) -> Value | None:
+        book = self.book
+        if name == "__init__" and module.layer and module.layers is None:
+            layers.build_base(book, module, call)
+        elif name == "forward" and (module in book.bases or module in book.states):
+            return self._call_plainly(book.bases.get(module, module), call)
+        elif name == "requires_grad_" and layers.set_trainable(book, module, call):
+            return module.value
+        elif name in (
+            "update_parameters",
+            "load_state_dict",
+            "register_forward_hook",
+            "save_hyperparameters",
+        ):
+            return Object(call.node)
+        return layers.listing(book, module, name, call)
+
+    def _loader_among(self, call: Call) -> Value | None:
+        for value in call.values():
+            if type(value.role) is Loader:
+                return value
+        for value in reversed(call.values()):
+            if isinstance(value, Object) and value.cls is not None and value.cls.lookup("train_dataloader"):
+                return calls.call_method(self.m, value, "train_dataloader", call.with_args([], {}))
+        return None
+
+    def element(self, iterable: Object, node: ast.AST) -> Value | None:
+        is_frameworks = (
+            type(iterable.role) is Loader and iterable.role.built is None and self.m.frame.source.is_program
+        )
+        return super().element(
+            self.fitted if is_frameworks and isinstance(self.fitted, Object) else iterable, node
+        )
+
+    def _note_flag(self, holder: Object, flag: Value, node: ast.AST) -> None:
+        role = holder.role
+        if type(role) is Tensor and holder in self.book.known and not role.is_parameter:
+            role.is_leaf, role.needs_grad = (
+                True,
+                self.m.path if constant(flag, True) else role.lacks_grad & ~role.lacks_grad,
+            )
+        elif holder not in self.book.known and not (type(role) is Module and role.built is not None):
+            if (
+                (type(role) is Tensor and role.is_parameter)
+                or holder.owner is not None
+                or type(role) is Module
+            ):
+                site = self.m.site(node)
+                self.book.doubts_of_flags.append(
+                    Reason(site, f"it is not known which parameters `{site.code}` reaches")
+                )
+
+    def call_unseen(self, call: Call, receiver: Value | None, result: Object) -> bool:
+        weights, book = dict(self.book.weights), self.book
+        escapes = super().call_unseen(call, receiver, result)
+        book.weights = weights
+        if (
+            escapes
+            and not guesses.LEAVES_MODE.fits(call.name.rpartition(".")[2])
+            and type(receiver) is not Function
+        ):
+            for value in call.values():
+                for _, module in roles(value, Module):
+                    book.doubts_about[module] = Reason(
+                        call.site, f"`{call.site.code}` may change the model, and was not followed"
+                    )
+        return escapes
+
+    def attribute(self, holder: Object, name: str, node: ast.AST) -> Value | None:
+        book, role = self.book, holder.role
+        if type(role) is Module:
+            base = book.bases.get(role, role)
+            found = layers.attribute(book, base, name, node)
+            layer = modules.layer_of(book, base.value)
+            if found is None and layer is not None and name in layer.attributes:
+                return super().attribute(base.value, name, node)
+            return found or super().attribute(holder, name, node)
+        if type(role) is Tensor and name == "data" and holder in book.known and not role.is_parameter:
+            return rules.run(book, "data", Step("`data`", None, self.m.site(node)), [holder], {})
+        found = super().attribute(holder, name, node)
+        if type(role) is Tensor and name == "dtype" and type(found) is Object:
+            found.operator, found.operands = "dtype", (holder,)
+        return found
+
+    def set_attribute(self, holder: Object, name: str, value: Value, node: ast.AST) -> bool:
+        role = holder.role
+        if name == "requires_grad" and type(role) is not Module:
+            self._note_flag(holder, value, node)
+        if name == "data" and type(role) is Tensor and role.is_parameter:
+            old, new = (members.sizes_of(self.book.form_of(each)) for each in (holder, value))
+            if old is not None and old == new:
+                return True
+        if type(role) is Module:
+            if layers.replace_state(self.book, self.book.bases.get(role, role), name, value):
+                return True
+            is_new = name not in (holder.attributes or ())
+            if type(role.layers) is Sequence and type(value.role) is Module and is_new:
+                calls.call_method(
+                    self.m, holder, "add_module", Call(self.m.site(node), [Const(name), value], {})
+                )
+                return True
+        return super().set_attribute(holder, name, value, node)
+
+    def item(self, holder: Object, index: Value, node: ast.AST) -> Value | None:
+        return super().item(
+            holder, self._from_the_start(index, node) if holder in self.book.known else index, node
+        )
+
+    def _from_the_start(self, index: Value, node: ast.AST) -> Value:
+        """`data[i : i + n]` has up to `n` rows, wherever it starts."""
+        if type(index) is Sequence and index.kind == "tuple" and (parts := index.plain()):
+            return self.m.sequence(node, "tuple", [self._from_the_start(each, node) for each in parts])
+        cut = self.book.form_of(index)
+        if type(cut) is not slice or type(cut.start) is not Opaque or type(cut.stop) is not Opaque:
+            return index
+        length = cut.stop.size - cut.start.size
+        return operators.derived("slice", [NONE, Const(length), NONE], node) if type(length) is int else index
+
+    def operate_in_place(self, operator: str, target: Object, other: Value, node: ast.AST) -> Value | None:
+        self.book.is_in_place = type(target.role) is Tensor
+        made = super().operate_in_place(operator, target, other, node)
+        self.book.is_in_place = False
+        return made
+
+    def enter(self, manager: Value, node: ast.AST) -> Exit | None:
+        book, call = self.book, getattr(manager, "call", None)
+        if call is None or not call.name.endswith("autocast"):
+            return super().enter(manager, node)
+        outer, is_old = book.autocast, call.name.startswith(("torch.cuda.", "torch.cpu."))
+        kind = call.name.split(".")[1] if is_old else constant(call.get(0, "device_type"), "cuda")
+        dtype, flag = (
+            book.form_of(call.get(1, "dtype") or NONE),
+            call.get(0 if is_old else 2, "enabled") or YES,
+        )
+        half = dtype.name if type(dtype) is DType else "bfloat16" if kind == "cpu" else "float16"
+        if not call.name.startswith("torch."):
+            half = book.framework_autocast
+        if not isinstance(flag, Const):
+            book.doubts_of_memory.append(
+                Reason(call.site, f"it is not known whether `{call.site.code}` is on")
+            )
+        book.autocast = kind, half if constant(flag) and half in dtypes.HALVES else ""
+        return partial(setattr, book, "autocast", outer)
+
+
+def _name_at(node: ast.expr) -> str:
+    is_key = isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant)
+    return (
+        str(node.slice.value)
+        if is_key
+        else last_name(node)
+        if isinstance(node, (ast.Name, ast.Attribute))
+        else ""
+    )  # type: ignore[attr-defined]
+
+
+def _is_one_of_several(module: Module) -> bool:
+    """A block of a list, with others of its class."""
+    cls = module.value.cls
+    if cls is None and not module.layer.startswith("Transformer"):
+        return False
+    siblings = (each.child for link in module.parents if link.parent.layers for each in link.parent.children)
+    return any(
+        each is not module and each.value.cls is cls and each.layer == module.layer for each in siblings
+    )

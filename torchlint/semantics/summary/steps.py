@@ -1,0 +1,180 @@
+"""The calls of models, backward passes and optimizer steps, onto the tape."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from torchlint.memory import optimizers, tape
+from torchlint.memory.tape import Ref
+from torchlint.model.core.events import Event
+from torchlint.model.core.guards import Guard
+from torchlint.model.core.values import Call, Mapping, Object, Sequence, Value, constant, contents
+from torchlint.model.torch.devices import CPU, UNKNOWN_PLACE
+from torchlint.model.torch.optimizers import GradientsCleared, Optimizer, Stepped
+from torchlint.model.torch.roles import Module, Tensor
+from torchlint.model.torch.shapes import Shaped
+from torchlint.model.torch.tensors import Backward
+from torchlint.semantics.summary import layers, members, parallel
+from torchlint.semantics.summary.reasons import Reason
+from torchlint.semantics.summary.recording import ModelUse, Recording, flag_of
+from torchlint.semantics.tensors import autograd
+from torchlint.semantics.training.optimizers import held_in
+from torchlint.shapes import dtypes
+from torchlint.shapes.forms import Form
+
+
+def call_model(book: Recording, module: Module, call: Call, run: Callable[[], Value | None]) -> Value | None:
+    """A call that no other module made."""
+    model = members.outermost(module)
+    tensors, gap = members.state_of(book, model)
+    if not gap and not any(each.is_parameter for each in tensors):
+        if model.value.cls is not None or model.layers is not None:
+            book.bare_models.setdefault(model, _use(book, call))
+        return run()
+    is_first = model not in book.models
+    _give_inputs(book, call, book.scenario.overrides_inputs and model is next(iter(book.models), model))
+    if is_first:
+        book.models[model] = _use(book, call)
+    book.uses_gpu |= _is_placed(book, module)
+    layers.settle_lazy(book, module, call)
+    hold(book, model)
+    if is_first:
+        parallel.distribute(book, model)
+    book.m.rounds += not book.s.grad_enabled
+    made = run()
+    hold(book, model)  # its lazy layers have their sizes now
+    book.look_around(within_modules=True)
+    given = [
+        each for _, each in contents(made or Object()) if type(each.role) is Tensor or type(made) is Object
+    ]
+    refs, mode = [book.ref(each, call.site) for each in given[:1]], book.mode()
+    # A script that trains may also evaluate, on data of a size that does not matter here.
+    book.write(
+        lambda pick: tape.Need(refs if mode(pick).grad_enabled or not book.last_backward else ()), refs
+    )
+    return made
+
+
+def _use(book: Recording, call: Call) -> ModelUse:
+    return ModelUse(call.site, book.m.path, [form for form in map(book.form_of, call.values()) if type(form) is Form])
+
+
+def _is_placed(book: Recording, module: Module) -> bool:
+    return any(place not in (CPU, UNKNOWN_PLACE) for _, place in module.place.options(book.m.path))
+
+
+def _give_inputs(book: Recording, call: Call, overrides: bool) -> None:
+    candidates = [
+        each for each in call.values() if type(each) is Object and not each.builtin and type(each.role) in (Tensor, type(None))
+    ]  # fmt: skip
+    unknown = [each for each in candidates if overrides or members.sizes_of(book.form_of(each)) is None]
+    fresh = [each for each in unknown if each not in book.computed]
+    for value, form in zip(fresh, book.scenario.inputs, strict=False):
+        old = book.known.get(value)
+        dtype = form.dtype or (old.form.dtype if old and type(old.form) is Form else "")
+        if book.scenario.batch and form.dims[0] == book.scenario.batch[0]:
+            form = form.shaped((book.scenario.batch[1], *form.dims[1:]))
+        autograd.new_tensor(call.site, value).certain = True
+        book.refs.pop(value, None)
+        book.note(value, Shaped(form.typed(dtype)), call.site)
+        book.took_inputs = True
+
+
+def hold(book: Recording, model: Module) -> None:
+    weights = {}
+    for tensor, (_, holder) in members.state_of(book, model)[0].items():
+        ref, dtype = book.ref(tensor.value, members.site_of(book, holder)), book.weights.get(holder, "")
+        if ref not in book.held and members.sizes_of(ref.form) is not None:
+            book.flags.pop(ref, None)
+            weights[ref] = dtype if dtype in dtypes.FLOATS and dtype != dtypes.FLOATING else ref.form.dtype
+    if weights:
+        book.held.update(weights)
+        book.write(lambda _: tape.Hold(weights), weights, everywhere=True)
+
+
+def note_event(book: Recording, event: Event) -> None:
+    """Its handler may still narrow its guard, so that is read last."""
+    if type(event) is Backward and not event.assumed:
+        _backward(book, event)
+    elif type(event) is Stepped:
+        _step(book, event)
+    elif type(event) is GradientsCleared:
+        _clear(book, event)
+
+
+def _backward(book: Recording, event: Backward) -> None:
+    book.m.rounds += 1
+    for value in book.look_around(within_modules=True):
+        module = value.role
+        if type(module) is Module and not module.parents and (not book.uses_gpu or _is_placed(book, module)):
+            if module.confirmed and members.state_of(book, module)[1] is None:
+                hold(book, module)
+            elif module.confirmed and module not in book.models:
+                book.doubts_of_memory += filter(None, [members.state_of(book, module)[1]])
+    book.look_around(within_modules=True)
+    roots = [(each.guard, book.ref(each.tensor.value, event.site)) for each in event.roots]
+    flags, keeps, mode = [flag_of(guard) for guard, _ in roots], flag_of(event.retains_graph), book.mode()
+    reason = Reason(event.site, f"the graph of `{event.site.code}` was not followed")
+    book.last_backward = event.guard
+
+    def entry(pick: Callable[[Any], Any]) -> tape.Backward:
+        is_plain = event.accumulates and event.inputs is None
+        chosen = [ref for flag, (_, ref) in zip(flags, roots, strict=True) if is_plain and pick(flag)]
+        return tape.Backward(chosen, pick(keeps), mode(pick), reason)
+
+    book.write(entry, [ref for _, ref in roots])
+
+
+def _refs(book: Recording, tensors: Iterable[Tensor], event: Event) -> list[Ref]:
+    return [book.ref(each.value, event.site) for each in tensors]
+
+
+def _step(book: Recording, event: Stepped) -> None:
+    optimizer, site = event.optimizer, event.site
+    built = optimizer.built
+    if built is None or optimizer.kind not in optimizers.KINDS or optimizer.value.cls is not None:
+        where = built.site if built else site
+        book.doubts_of_memory.append(
+            Reason(where, f"what the optimizer of `{where.code}` keeps is not described")
+        )
+        return
+    if not optimizer.complete or any(each.tensor.stands_for for each in optimizer.held):
+        book.doubts_of_memory.append(Reason(built.site, "it is not known which parameters the optimizer has"))
+        return
+    given = built.argument
+    listed = [each for _, each in given.items if type(each) is Mapping] if type(given) is Sequence else []
+    groups = [[held.tensor for held in held_in(book.s, each)[0]] for each in listed]
+    grouped = {tensor for group in groups for tensor in group}
+    groups.append([each.tensor for each in optimizer.held if each.tensor not in grouped])
+    refs, options = [_refs(book, group, event) for group in groups], book.built(optimizer.value)
+    book.look_around(within_modules=True)
+    book.write(
+        lambda pick: tape.Step(optimizer, pick(options), refs), (ref for group in refs for ref in group)
+    )
+
+
+def _clear(book: Recording, event: GradientsCleared) -> None:
+    owner, call = event.owner, book.calls[-1] if book.calls else None
+    if type(owner) is Tensor:
+        tensors = [] if call and call.name in ("zero_", "fill_") else [owner]
+    elif call and call.name == "zero_grad" and constant(call.get(0, "set_to_none"), True) is False:
+        tensors = []
+    elif type(owner) is Module:
+        tensors = list(members.state_of(book, owner)[0])
+    else:
+        tensors = [each.tensor for each in owner.held] if type(owner) is Optimizer else []
+    refs = _refs(book, tensors, event)
+    # Where only every n-th pass clears them, the worst pass starts with the gradients of the one before.
+    book.write(
+        lambda _: tape.Clear(
+            () if book.accumulates or _is_periodic(event.guard, book.last_backward) else refs
+        )
+    )
+
+
+def _is_periodic(guard: Guard, backward: Guard) -> bool:
+    def counts(value: object) -> bool:
+        return isinstance(value, Object) and (value.operator == "Mod" or any(map(counts, value.operands)))
+
+    return any(counts(atom.subject) for atom in guard.atoms - backward.atoms)

@@ -1,0 +1,1 @@
+"""From the walk for a summary to what `--summary` says."""
