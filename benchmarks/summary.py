@@ -1,8 +1,8 @@
 """`--summary` against real torch. It runs the code that it is given, so give it only trusted code.
 
-    scripts PATH...   parameter counts and the peak of live tensors, for training scripts
-    kernelbench DIR   parameter counts of the models in KernelBench's level folders
-    torchvision DIR   the same for the classifiers of the `torchvision` source folder DIR
+scripts PATH...   parameter counts and the peak of live tensors, for training scripts
+kernelbench DIR   parameter counts of the models in KernelBench's level folders
+torchvision DIR   the same for the classifiers of the `torchvision` source folder DIR
 """
 
 from __future__ import annotations
@@ -16,17 +16,15 @@ import tempfile
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
 import torch
+from live_bytes import measure
 
 from torchlint import ModelSummary, Settings, summarize_paths
-
-sys.path.insert(0, str(Path(__file__).parent.parent))
-
-from tests.support.live_bytes import measure
 
 _Case = tuple[str, Path, int]
 
@@ -42,14 +40,18 @@ def _peaks(paths: list[Path]) -> None:
         models = summarize_paths(script, Settings())
         parameters, trainable, peak = measure(script)
         counts = [sum(getattr(each, key) or 0 for each in models) for key in ("parameters", "trainable")]
-        remark = "" if counts == [parameters, trainable] else f"  counts {counts}, not {[parameters, trainable]}"
+        remark = (
+            "" if counts == [parameters, trainable] else f"  counts {counts}, not {[parameters, trainable]}"
+        )
         if not models or models[0].peak_bytes is None:
             print(f"{script.stem:28} {peak:>13,}  not known: {_why(models)}{remark}")
         else:
             errors.append(models[0].peak_bytes / peak - 1)
             print(f"{script.stem:28} {peak:>13,}  {errors[-1]:+.2%}{remark}")
     sizes = [*map(abs, errors)] or [float("nan")]
-    print(f"{len(errors)} of {len(scripts)} estimated; mean {statistics.mean(sizes):.2%}, worst {max(sizes):.2%}")
+    print(
+        f"{len(errors)} of {len(scripts)} estimated; mean {statistics.mean(sizes):.2%}, worst {max(sizes):.2%}"
+    )
 
 
 def _parameters(build: Callable[[], torch.nn.Module]) -> int:
@@ -65,7 +67,7 @@ def _parameters(build: Callable[[], torch.nn.Module]) -> int:
 def _kernelbench(folders: list[Path], scratch: Path) -> Iterator[_Case]:
     for path in sorted(each for folder in folders for each in folder.glob("*.py")):
         names = runpy.run_path(str(path))
-        count = _parameters(lambda names=names: names["Model"](*names["get_init_inputs"]()))
+        count = _parameters(partial(names["Model"], *names["get_init_inputs"]()))
         (script := scratch / "script.py").write_text(
             f"{path.read_text()}\n\nModel(*get_init_inputs())(*get_inputs())\n"
         )
@@ -73,20 +75,22 @@ def _kernelbench(folders: list[Path], scratch: Path) -> Iterator[_Case]:
 
 
 def _torchvision(folders: list[Path], scratch: Path) -> Iterator[_Case]:
-    """Under another name, so that nothing is known of it but its source."""
-    shutil.copytree(folders[0], scratch / "vision")
+    """Beside the script, so that it is read as part of the project."""
+    shutil.copytree(folders[0], scratch / "torchvision")
     # Its `__init__` wants the compiled operators, which no classifier needs.
     package = sys.modules["torchvision"] = ModuleType("torchvision")
     package.__path__ = [str(folders[0])]
     models = import_module("torchvision.models")
     for name in models.list_models(models):
         build = models.get_model_builder(name)
-        module = build.__module__.replace("torchvision", "vision")
         side = 299 if "inception" in name else 224
         (script := scratch / "script.py").write_text(
-            f"import torch\nfrom {module} import {name}\n\n{name}()(torch.randn(2, 3, {side}, {side}))\n"
+            f"import torch\nfrom {build.__module__} import {name}\n\n{name}()(torch.randn(2, 3, {side}, {side}))\n"
         )
-        yield name, script, _parameters(build)
+        yield name, script, (count := _parameters(build))
+        if name.startswith(("res", "wide", "vgg")):  # these are also known without the source
+            (elsewhere := scratch.parent / "alone.py").write_text(script.read_text())
+            yield f"{name}, without its source", elsewhere, count
 
 
 def _counts(cases: Iterator[_Case]) -> None:
@@ -98,7 +102,10 @@ def _counts(cases: Iterator[_Case]) -> None:
         totals[verdict] += 1
         totals["with a peak"] += bool(models and models[0].peak_bytes is not None)
         if verdict != "equal":
-            print(f"{name}: {verdict}: {_why(models) if found is None else f'{found}, not {wanted}'}", flush=True)
+            print(
+                f"{name}: {verdict}: {_why(models) if found is None else f'{found}, not {wanted}'}",
+                flush=True,
+            )
     print(dict(totals))
 
 
@@ -112,7 +119,8 @@ def main() -> None:
         return
     with tempfile.TemporaryDirectory() as scratch:
         cases = _kernelbench if arguments.task == "kernelbench" else _torchvision
-        _counts(cases(arguments.paths, Path(scratch)))
+        (project := Path(scratch, "project")).mkdir()
+        _counts(cases(arguments.paths, project))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import torchlint
 
 pytest.importorskip("torch")
 
-from tests.support.live_bytes import measure
+from benchmarks.live_bytes import measure
 
 HEADER = """\
 import copy

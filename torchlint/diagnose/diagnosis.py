@@ -67,7 +67,8 @@ def diagnose(
     version = torch_version((explanation.error for explanation in explanations), recognised)
     defaults = {"torch_version": version} if version else {}
     full = [each for each in explanations if each.recognition and _TOO_LARGE in each.recognition.known.rules]
-    defaults |= {"gpu_memory": size for each in full if (size := gpu_memory(each.error))}
+    if full and (size := gpu_memory(full[0].error)):
+        defaults["gpu_memory"] = size
     findings = check(defaults)
     for explanation in full[:1]:
         scripts = [frame.path for frame in explanation.frames] or (files if len(files) == 1 else [])

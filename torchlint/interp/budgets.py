@@ -67,7 +67,7 @@ EXACT_STEPS = 20_000
 EXACT_ENTRY_STEPS = 2_000
 """What the walk for shapes may execute for the module, and for one class of a file of models."""
 
-SUMMARY_STEPS = 400_000
+SUMMARY_STEPS = 150_000
 """What the walk for a summary may execute."""
 
 
@@ -76,9 +76,10 @@ class Room(NamedTuple):
 
     unrolled: int = UNROLLED_ITEMS
     nest: int = 32
-    """A literal sequence is unrolled up to that length, and nested ones up to this product. Layers always are."""
+    """A literal sequence is unrolled to that length, and nested ones to this product. Layers always are."""
     items: int = 64
     """What a list or a dict remembers."""
+    import_steps: int = IMPORT_STEPS
     recursion: int = 2
     repeated_loops: int = 0
     """How deep a loop may lie and still get two passes within a later pass of another."""
@@ -87,4 +88,5 @@ class Room(NamedTuple):
 
 
 ORDINARY, FOR_SHAPES = Room(), Room(64, 512)
-FOR_SUMMARIES = Room(4096, 10**9, 4096, 12, 3, True)
+FOR_SUMMARIES = Room(4096, 10**9, 4096, 20_000, repeated_loops=3)
+WITHIN_MODELS = FOR_SUMMARIES._replace(recursion=8, whiles=True)

@@ -232,6 +232,8 @@ def call_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
         instance = receiver.instance
         if not isinstance(instance, Object):
             return unseen(m, call, None)
+        if name == "__init__" and instances.fill_inherited_record(m, instance, receiver.after, call):
+            return NONE
         return _call_unseen_method(m, instance, name, call, None)
     if type(receiver) is Unit:
         return invoke(m, attributes.read(m, receiver, name, call.node), call)

@@ -17,6 +17,7 @@ from torchlint.model.core.values import (
     Class,
     Const,
     Counter,
+    External,
     Function,
     Mapping,
     Object,
@@ -71,6 +72,8 @@ def truth(m: Machine, value: Value, node: ast.AST) -> Guard:
         return value.truth
     if type(value) is Counter and value.least is not None and (value.first or value.least > 0):
         return TRUE if value.least else FALSE
+    if _is_class_of_library(m, value):
+        return TRUE
     if isinstance(value, _DEFINITE) or value.cls is not None or getattr(value.role, "is_truthy", False):
         return TRUE
     guard = m.space.fresh(_kind(value), node, value)
@@ -118,6 +121,12 @@ def compare(m: Machine, name: str, left: Value, right: Value, node: ast.AST) -> 
     # Whether a pass is a loop's last is something that two passes cannot tell.
     counted = _counts(left) or _counts(right)
     return test(m, left, (name, right), node, AtomKind.DOUBTFUL if counted else AtomKind.OPAQUE)
+
+
+def _is_class_of_library(m: Machine, value: Object) -> bool:
+    if not m.is_exact or type(value) is not External:
+        return False
+    return value.hint[:1].isupper() and m.library.owns(value.name.partition(".")[0])
 
 
 def _counts(value: Value) -> bool:
@@ -174,6 +183,7 @@ def _against_constant(m: Machine, name: str, subject: Object, constant: Any, nod
     if subject.builtin == "bool" and isinstance(constant, int):
         return truth(m, subject, node) if constant else ~truth(m, subject, node)
     definite = isinstance(subject, (*_DEFINITE, Sequence, Mapping)) or subject.cls is not None
+    definite = definite or _is_class_of_library(m, subject)
     definite = definite or (isinstance(constant, str) and getattr(subject.role, "is_no_string", False))
     if definite or (constant is None and (subject.builtin or getattr(subject.role, "is_present", False))):
         return FALSE

@@ -6,7 +6,7 @@ import ast
 from copy import copy
 from typing import TYPE_CHECKING
 
-from torchlint.interp import budgets, calls, expressions, machine
+from torchlint.interp import calls, expressions, machine
 from torchlint.model.core.values import Bound, Class, External, Function, Object, Value
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ def decorated(m: Machine, function: Function) -> Value:
         function.decorators = []
         source = function.scope.unit.source
         if getattr(function.definition, "decorator_list", None) and source is not None:
-            with m.at_import(machine.Frame(source, function.scope, None, m.frame), budgets.IMPORT_STEPS):
+            with m.at_import(machine.Frame(source, function.scope, None, m.frame), m.room.import_steps):
                 _apply(m, function)
     return function.wrapper or function
 

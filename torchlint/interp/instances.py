@@ -55,6 +55,14 @@ def initialise(m: Machine, instance: Object, cls: Class, call: Call) -> None:
         calls.call_method(m, instance, "__init__", call)
 
 
+def fill_inherited_record(m: Machine, instance: Object, after: Class, call: Call) -> bool:
+    """`super().__init__(...)`, where that is the constructor of a dataclass."""
+    base = next((each for each in after.mro[1:] if is_record(each)), None)
+    if base is not None:
+        _fill_record(m, instance, base, call)
+    return base is not None
+
+
 def is_record(cls: Class) -> bool:
     decorators = {definitions.last_name(node) for base in cls.mro for node in base.definition.decorator_list}
     return bool(decorators & {"dataclass", "define"}) or "typing.NamedTuple" in cls.unseen_bases
@@ -64,7 +72,9 @@ def _made_default(m: Machine, declared: Value | None, call: Call) -> Value | Non
     """That of `field(default_factory=...)`, or a record that stands as the default."""
     field = declared.call if isinstance(declared, Object) else None
     if field is None or not field.name.endswith("dataclasses.field"):
-        return declared if getattr(declared, "cls", None) is not None else None
+        return declared if m.is_exact or getattr(declared, "cls", None) is not None else None
+    if m.is_exact and (default := field.get(None, "default")) is not None:
+        return default
     factory = field.get(None, "default_factory")
     return calls.call_with(m, factory, [], call.node) if isinstance(factory, (Class, Function)) else None
 

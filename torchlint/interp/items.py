@@ -121,8 +121,8 @@ def of_sequence(m: Machine, sequence: Sequence, index: Value, node: ast.AST) -> 
     known = sequence.plain()
     if isinstance(index, Object) and index.operator == "slice":
         where = _slice_of(index)
-        if known is not None and where is not None:
-            return m.sequence(node, sequence.kind, known[where])
+        if known is not None and (where is not None or not known):
+            return m.sequence(node, sequence.kind, known[where or slice(0)])
         some = m.sequence(node, sequence.kind, [], exact=False)
         kept = (
             TRUE

@@ -81,7 +81,7 @@ def run_while(m: Machine, node: ast.While) -> None:
 
 def _runs_out(m: Machine, node: ast.While, body: Body) -> bool:
     """Runs the passes that are known to happen. True if the loop then ends."""
-    if not m.library.unrolls(mentions(m.frame.source, node).methods, 0):
+    if isinstance(node.test, ast.Constant):
         return False
     loop, start, rounds = Loop(m.site(node), None, False, len(m.events)), m.path, m.rounds
     while loop.passes < _room(m) and m.path is start and m.rounds == rounds and not m.exhausted:

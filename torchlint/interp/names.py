@@ -285,7 +285,7 @@ def _run_binders(m: Machine, unit: Unit, name: str) -> None:
     pending = [s for s in inspection.binders(source.tree, source).get(name, ()) if s not in unit.executed]
     if not pending:
         return
-    with m.at_import(machine.Frame(source, unit.scope, None, m.frame), budgets.IMPORT_STEPS):
+    with m.at_import(machine.Frame(source, unit.scope, None, m.frame), m.room.import_steps):
         for statement in pending:
             if statement not in unit.executed:
                 unit.executed.add(statement)

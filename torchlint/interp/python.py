@@ -121,11 +121,31 @@ def _collection(m: Machine, call: Call) -> Value:
     made.call = call
     if name == "reversed":
         made.items = made.items[::-1]
+    elif (
+        name in ("sorted", "set", "frozenset")
+        and m.is_exact
+        and _is_of_whole_numbers(made)
+        and not call.keywords
+    ):
+        numbers = [constant(each) for _, each in made.items]
+        made.items = [(TRUE, Const(each)) for each in (sorted(numbers) if name == "sorted" else set(numbers))]
     elif name in ("sorted", "set", "frozenset") and len(made.items) > 1:
         made.exact = False
         if m.is_exact:
             containers.shuffle(m, made)
     return made
+
+
+def _is_of_whole_numbers(sequence: Sequence) -> bool:
+    return all(type(constant(each)) is int for each in sequence.plain() or [NONE])
+
+
+@_function("itertools.repeat")
+def _repeat(m: Machine, call: Call) -> Value | None:
+    times = constant(call.get(1, "times"))
+    if not m.is_exact or type(times) is not int or times > m.room.unrolled:
+        return None
+    return m.sequence(call.node, "list", call.args[:1] * times)
 
 
 @_function("itertools.chain")
@@ -379,6 +399,14 @@ def _is_instance(m: Machine, value: Value, cls: Value) -> bool | None:
     if own is not None and cls.name in own.unseen_bases:
         return True
     package, _, name = cls.name.rpartition(".")
+    if (
+        m.is_exact
+        and name in ("Iterable", "Sequence")
+        and package in ("collections", "collections.abc", "typing")
+    ):
+        if isinstance(value, Const):
+            return isinstance(value.value, (str, bytes))
+        return True if type(value) is Sequence and value.kind in ("list", "tuple") else None
     if package == "builtins" and (name in _TYPES or name in _CONTAINERS):
         if isinstance(value, Const):
             return name in _TYPES and isinstance(value.value, _TYPES[name])

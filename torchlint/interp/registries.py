@@ -109,7 +109,7 @@ def _register(m: Machine, unit: Unit, statement: ast.stmt) -> None:
     if type(defined) is Function:
         decorators.decorated(m, defined)
         return
-    with m.at_import(machine.Frame(unit.source, unit.scope, None, m.frame), budgets.IMPORT_STEPS):
+    with m.at_import(machine.Frame(unit.source, unit.scope, None, m.frame), m.room.import_steps):
         if type(defined) is Class:
             decorators.decorate_class(m, defined)
         elif unit is not m.unit and not isinstance(statement, _DEFINITIONS):

@@ -54,7 +54,7 @@ class _Flow:
 
     def run(self, node: Node, keeps_graph: bool) -> None:
         given = self.waiting.pop(node.number, None)
-        made = list(node.derive(given)) if given else [None] * len(node.inputs)
+        made: Gradients = list(node.derive(given)) if given else [None] * len(node.inputs)
         del given
         for at, edge in enumerate(node.inputs):
             made[at] = self._fitted(made[at], edge[2]) if edge else None

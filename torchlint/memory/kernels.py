@@ -79,7 +79,9 @@ def _inner(op: Operation) -> Sizes:
 @behaves("layer_norm")
 def _layer_norm(op: Operation) -> Tensor:
     rows = op.layout.numel // max(prod(_inner(op)), 1)
-    return op.p.kernel(dense(op.x.shape, op.x.dtype), op.tensors, [op.x, op.p.scratch(rows * _STATISTICS_BYTES)])
+    return op.p.kernel(
+        dense(op.x.shape, op.x.dtype), op.tensors, [op.x, op.p.scratch(rows * _STATISTICS_BYTES)]
+    )
 
 
 @behaves("rms_norm")

@@ -145,7 +145,11 @@ class Paper:
         except MismatchError:  # as for half floats that a kernel takes beside whole ones
             result = _in_any_dtype(rule, forms, named)
         own = dtype or next((each.dtype for each in among(forms, Form)), "")
-        if own and type(result) is Form and result.dtype in (*dtypes.FLOATS * bool(dtype), "", dtypes.FLOATING):
+        if (
+            own
+            and type(result) is Form
+            and result.dtype in (*dtypes.FLOATS * bool(dtype), "", dtypes.FLOATING)
+        ):
             result = result.typed(own)
         operation = Operation(self, short, args, keywords, result, in_place, self.autocast)
         with self.unmixed():

@@ -92,6 +92,8 @@ class _Player:
                     self.play(inner, names)
                 case tape.Hold(weights):
                     self._hold(weights, names)
+                case tape.Free(refs):
+                    self._free(refs)
                 case tape.Need(refs):
                     _insist([self._look_up(each, names) for each in refs])
                 case tape.SetTrainable(ref, flag):
@@ -134,6 +136,11 @@ class _Player:
                 old = self.p.new(layout)
             old.storage.become(WEIGHTS)
             self.weights[ref] = old
+
+    def _free(self, refs: Sequence[Ref]) -> None:
+        for weight in filter(None, [self.weights.pop(ref, None) for ref in refs]):
+            for state in self.states.values():
+                state.pop(weight, None)
 
     def _enter(self, mode: tape.Mode) -> None:
         p = self.p

@@ -55,6 +55,12 @@ class Hold(NamedTuple):
     """With the dtype of each."""
 
 
+class Free(NamedTuple):
+    """The script has let go of these weights, and so of what its optimizers kept for them."""
+
+    weights: Sequence[Ref]
+
+
 class Need(NamedTuple):
     """What a model returned. There is no estimate unless its size is known."""
 
@@ -104,4 +110,4 @@ class Distribute(NamedTuple):
     units: Sequence[Sequence[Ref]] = ()
 
 
-Entry = Compute | Hold | Need | SetTrainable | Backward | Step | Clear | Drop | Region | Distribute
+Entry = Compute | Hold | Free | Need | SetTrainable | Backward | Step | Clear | Drop | Region | Distribute

@@ -101,7 +101,7 @@ for _names, _rule in _WITH_ARGUMENTS.items():
 
 
 @layer("Linear")
-def _linear(in_features: Any, out_features: Any, bias: Any = True, **options: Any) -> Layer:
+def _linear(in_features: Any, out_features: Any, bias: Any = True, *others: Any, **options: Any) -> Layer:
     weight = size(out_features), size(in_features)
     return Layer(
         lambda dtype, x: products.linear(x, Form(weight, dtype)),

@@ -26,7 +26,11 @@ OPERATORS: dict[str, Callable[..., Any]] = _ON_SYMBOLS | {
     "numpy.ceil": lambda x: float(math.ceil(x)), "numpy.floor": lambda x: float(math.floor(x)),
 }  # fmt: skip
 """By the name of the `ast` class, of the builtin, or of the function."""
-CONSTANTS = {f"{package}.{name}": getattr(math, name) for package in ("math", "numpy", "torch") for name in ("pi", "e", "inf")}
+CONSTANTS = {
+    f"{package}.{name}": getattr(math, name)
+    for package in ("math", "numpy", "torch")
+    for name in ("pi", "e", "inf")
+}
 _OF_A_LIST = ("sum", "math.prod", "numpy.prod")
 
 

@@ -34,7 +34,11 @@ def estimate(book: Recording) -> Estimate | Reason:
     for model, use in book.models.items():
         book.m.path = use.path
         tensors, gap = members.state_of(book, model)
-        unsized = (members.why_unsized(book, each, holder) for each, (_, holder) in tensors.items() if each.is_parameter)
+        unsized = (
+            members.why_unsized(book, each, holder)
+            for each, (_, holder) in tensors.items()
+            if each.is_parameter
+        )
         if cause := gap or next(filter(None, unsized), None):
             return cause
     if doubts := book.doubts_of_memory + book.doubts_of_flags:
@@ -51,14 +55,18 @@ def estimate(book: Recording) -> Estimate | Reason:
         found.append(Estimate(peak, entries, book.uses_gpu))
     if next(every, None) is not None:
         return Reason(next(iter(book.models.values())).site, "too many tests on the way are not decided")
+    if book.lost_an_output:
+        use = next(iter(book.models.values()))
+        return Reason(use.site, "the size of what the model gives is not known")
     return max(found, key=lambda each: each.peak.total)
 
 
 def _reason(origin: object) -> Reason:
     if isinstance(origin, Loop):
         return reasons.of_sizes(origin.site, "this loop", filter(None, [origin.iterable]))
-    assert isinstance(origin, Reason)
-    return origin
+    found = origin() if callable(origin) else origin
+    assert isinstance(found, Reason)
+    return found
 
 
 def batch_of(book: Recording) -> int | None:

@@ -28,7 +28,11 @@ def fit_of(found: Estimate, gpu_bytes: int, batch: int | None, at_batch: AtBatch
     )
     verdict = "fits" if peak <= room else "tight" if peak <= gpu_bytes else "too large"
     largest = batch and _largest(batch, peak, room, at_batch)
-    tried = ((name, total) for name, total in _remedies(found, batch, at_batch) if total and total < peak * _WORTH_SAYING)
+    tried = (
+        (name, total)
+        for name, total in _remedies(found, batch, at_batch)
+        if total and total < peak * _WORTH_SAYING
+    )
     remedies = tuple(
         Remedy(name, total, peak - total) for name, total in sorted(tried, key=lambda each: each[1])
     )

@@ -7,14 +7,14 @@ from math import prod
 
 from torchlint.model.report.summaries import LayerSummary
 from torchlint.model.torch.roles import Module, Tensor
-from torchlint.semantics.summary import members, reasons
+from torchlint.semantics.summary import members
 from torchlint.semantics.summary.reasons import Reason
 from torchlint.semantics.summary.recording import Recording
 
 
 class Tree:
     def __init__(self, book: Recording, model: Module) -> None:
-        self.book = book
+        self.book, self.model = book, model
         self.gaps: list[Reason] = []
         self._names: dict[Module | Tensor, str] = {}
         # The script may have ended on a path that the model is not on.
@@ -65,9 +65,8 @@ class Tree:
 
 def _kind(module: Module) -> str:
     cls, built = module.value.cls, module.built or module.value.call
-    return (
-        cls.name if cls else module.layer or (built.name.rpartition(".")[2] if built else "") or module.name
-    )
+    maker = built.name.removesuffix(".from_pretrained").rpartition(".")[2] if built else ""
+    return cls.name if cls else module.layer or maker or module.name
 
 
 def _within(name: str, key: str) -> str:

@@ -14,8 +14,8 @@ from torchlint.shapes.dtypes import FLOATING
 from torchlint.shapes.forms import Form, need_rank, need_size, tensor
 from torchlint.shapes.sizes import symbol
 
-_PLAIN_OPTIONS = {"pretrained", "weights", "progress", "num_classes"}
-_CLASSES = 1000
+PLAIN_OPTIONS = {"pretrained", "weights", "progress", "num_classes"}
+CLASSES = 1000
 
 
 class Classifier(NamedTuple):
@@ -27,9 +27,9 @@ class Classifier(NamedTuple):
 def describe(ledger: Ledger, made: Object, call: Call) -> None:
     name = call.name.rpartition(".")[2]
     head = pictures.classifier_head(name)
-    if head is None or head[1] is None or call.open_keywords or not _PLAIN_OPTIONS.issuperset(call.keywords):
+    if head is None or head[1] is None or call.open_keywords or not PLAIN_OPTIONS.issuperset(call.keywords):
         return
-    network = Classifier(head[0], head[1], call.keywords.get("num_classes") or Const(_CLASSES))
+    network = Classifier(head[0], head[1], call.keywords.get("num_classes") or Const(CLASSES))
     ledger.note(made, Shaped(network), call.site)
     if pictures.has_one_last_layer(name):
         attributes.put(ledger.m, made, network.head, _last_layer(ledger, network, call), call.node)

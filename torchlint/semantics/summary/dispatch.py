@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable, Iterable, Iterator, Set
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 
-from torchlint.interp import calls, operators
+from torchlint.interp import budgets, calls, operators
 from torchlint.interp.library import Exit
 from torchlint.interp.machine import Machine
 from torchlint.knowledge import guesses
@@ -17,6 +18,7 @@ from torchlint.model.core.values import (
     NONE,
     YES,
     Call,
+    Choice,
     Class,
     Const,
     External,
@@ -29,7 +31,9 @@ from torchlint.model.core.values import (
     roles,
 )
 from torchlint.model.torch.loaders import Loader
-from torchlint.model.torch.optimizers import Scaler
+from torchlint.model.torch.optimizers import Scaler, Stepped
+from torchlint.model.torch.tensors import Backward
+from torchlint.model.core.events import Event
 from torchlint.model.torch.roles import Module, Tensor
 from torchlint.model.torch.shapes import Step
 from torchlint.semantics.shapes import modules
@@ -47,6 +51,10 @@ _OF_THE_MACHINE = {
     "torch.xpu.is_available": NO, "torch.jit.is_scripting": NO, "torch.jit.is_tracing": NO,
     "torch.compiler.is_compiling": NO, "torch.onnx.is_in_onnx_export": NO,
 }  # fmt: skip
+_SIZING = re.compile(
+    "size|shape|features|channels|dim|num_|stride|padding|dilation|groups|mode|first|scale|bias"
+)
+"""The attributes of torch's layers on which sizes hang."""
 _LONGEST_LOOP_OUTSIDE_MODELS = 512
 
 
@@ -54,10 +62,14 @@ class SummaryDispatcher(ShapeDispatcher):
     def __init__(self, m: Machine, target: TorchVersion, scenario: Scenario) -> None:
         super().__init__(m, target, keeps_forms=False)
         self.ledger = self.book = Recording(self, scenario)
-        self.building = self.blocks = 0
-        """The constructors of modules, and the calls of repeated blocks, that are in progress."""
+        self.building = self.depth = self.blocks = 0
+        """The constructors of modules, the calls of modules, and those of repeated blocks, in progress."""
         self.fitted: Value | None = None
         """The loader that a framework's `fit` was given."""
+
+    def owns(self, package: str) -> bool:
+        """A copy of a library of models in the project is better than the table."""
+        return package not in ("torchvision", "timm") and super().owns(package)
 
     def flags_in_use(self) -> Set[str]:
         return frozenset()
@@ -72,6 +84,26 @@ class SummaryDispatcher(ShapeDispatcher):
         yield
         self.book.calls.pop()
 
+    @contextmanager
+    def _within_model(self) -> Iterator[None]:
+        outer, self.m.room = self.m.room, budgets.WITHIN_MODELS
+        yield
+        self.m.room = outer
+
+    def may_carry_over(self, events: list[Event]) -> bool:
+        """Once the optimizer has its state, only a loop that piles up gradients needs a second pass."""
+        kinds = {type(each) for each in events if not getattr(each, "assumed", False)}
+        if self.building or self.depth:
+            return True
+        return not self.book.is_hopeless and (not self.m.in_later_pass or (Backward in kinds and Stepped not in kinds))
+
+    def call_function(self, function: Function, call: Call, run: Callable[[], Value]) -> Value:
+        entries = len(self.book.log)
+        made = super().call_function(function, call, run)
+        if len(self.book.log) > entries:
+            self.book.glance(is_after=True)
+        return made
+
     def settle(self, value: Value, node: ast.expr) -> Value:
         value = super().settle(value, node)
         if type(value) is Object and value.operator == "Mod" and constant(value.operands[1]) == 1:
@@ -84,10 +116,11 @@ class SummaryDispatcher(ShapeDispatcher):
 
     def construct(self, instance: Object, cls: Class, call: Call, initialise: Callable[[], None]) -> None:
         def counted() -> None:
-            step = type(instance.role) is Module
-            self.building += step
-            initialise()
-            self.building -= step
+            is_module = type(instance.role) is Module
+            self.building += is_module
+            with self._within_model() if is_module else nullcontext():
+                initialise()
+            self.building -= is_module
 
         self._note_birth(call)
         super().construct(instance, cls, call, counted)
@@ -105,7 +138,7 @@ class SummaryDispatcher(ShapeDispatcher):
         if name in ("copy.deepcopy", "torch.optim.swa_utils.AveragedModel") and first is not None:
             if (twin := self.m.fork(first, lambda each: copies.deep(book, each, {}))) is not first:
                 return twin
-        if (made := parallel.checkpoint(book, call)) is not None:
+        if (made := parallel.checkpoint(book, call) or layers.well_known_network(book, call)) is not None:
             return made
         parallel.note_call(book, call)
         self._note_birth(call)
@@ -154,6 +187,9 @@ class SummaryDispatcher(ShapeDispatcher):
         module = callee.role
         if type(module) is not Module:
             return super().call_object(callee, call)
+        if module.inner is not None and callee.cls is None:  # it only moves the inputs to the device
+            self.book.uses_gpu |= module.layer.endswith("DataParallel") and steps.is_placed(self.book, module)
+            return calls.invoke(self.m, module.inner.value, call)
         if module in self.book.bases and not (callee.cls and callee.cls.lookup("forward")):
             return self._call_module(module, call, partial(self._call_plainly, self.book.bases[module], call))
         return self._call_module(module, call, partial(self._call_plainly, module, call))
@@ -173,14 +209,16 @@ class SummaryDispatcher(ShapeDispatcher):
         if is_block:
             book.write(lambda _: Opens(False))
         self.blocks += is_block
-        with self._calling(call):
-            made = run() if self.forward else steps.call_model(book, module, call, run)
+        self.depth += 1
+        with self._calling(call), self._within_model():
+            made = run() if self.depth > 1 else steps.call_model(book, module, call, run)
+        self.depth -= 1
         self.blocks -= is_block
         if is_block:
             book.write(lambda _: Closes())
         book.autocast = book.autocast if self.in_hook else outer
-        forms = (book.form_of(each) for _, each in contents(made or NONE))
-        book.outputs.setdefault(module, next((each for each in forms if type(each) is Form), Form()))
+        if module not in book.outputs:
+            book.outputs[module] = steps.first_form(book, made)
         return made
 
     def call_method(self, receiver: Object, name: str, call: Call) -> Value | None:
@@ -189,10 +227,16 @@ class SummaryDispatcher(ShapeDispatcher):
             self._note_flag(receiver, call.get(0, "requires_grad") or YES, call.node)
         if name == "fit":
             self.fitted = self._loader_among(call)
+        if name in ("tolist", "item") and (numbers := self.book.literals.get(receiver)):
+            return (
+                Const(numbers[0])
+                if name == "item"
+                else self.m.sequence(call.node, "list", [*map(Const, numbers)])
+            )
         if type(role) is Scaler and name == "scale" and call.args:
             return call.args[0]
         with self._calling(call):
-            call.name = name
+            call.name = call.name if type(receiver) is External else name
             made = self._method_of_layers(role, name, call) if type(role) is Module else None
             return made or super().call_method(receiver, name, call)
 
@@ -229,6 +273,13 @@ class SummaryDispatcher(ShapeDispatcher):
         return super().element(
             self.fitted if is_frameworks and isinstance(self.fitted, Object) else iterable, node
         )
+
+    def elements(self, iterable: Object, node: ast.AST) -> Value | None:
+        if (numbers := self.book.literals.get(iterable)) is None:
+            return super().elements(iterable, node)
+        made = [self.item(iterable, Const(at), node) or Object(node) for at in range(len(numbers))]
+        self.book.literals.update((each, (number,)) for each, number in zip(made, numbers, strict=True))
+        return self.m.sequence(node, "list", made)
 
     def _note_flag(self, holder: Object, flag: Value, node: ast.AST) -> None:
         role = holder.role
@@ -291,6 +342,8 @@ class SummaryDispatcher(ShapeDispatcher):
         if type(role) is Module:
             if layers.replace_state(self.book, self.book.bases.get(role, role), name, value):
                 return True
+            if role in self.book.states and isinstance(value, Const) and not _SIZING.search(name):
+                return False
             is_new = name not in (holder.attributes or ())
             if type(role.layers) is Sequence and type(value.role) is Module and is_new:
                 calls.call_method(
@@ -322,6 +375,11 @@ class SummaryDispatcher(ShapeDispatcher):
 
     def enter(self, manager: Value, node: ast.AST) -> Exit | None:
         book, call = self.book, getattr(manager, "call", None)
+        for _, each in self.m.options(manager) if type(manager) is Choice else ():
+            if (made := getattr(each, "call", None)) and made.name.endswith("autocast"):
+                book.doubts_of_memory.append(
+                    Reason(made.site, f"it is not known whether `{made.site.code}` is on")
+                )
         if call is None or not call.name.endswith("autocast"):
             return super().enter(manager, node)
         outer, is_old = book.autocast, call.name.startswith(("torch.cuda.", "torch.cpu."))
@@ -342,14 +400,10 @@ class SummaryDispatcher(ShapeDispatcher):
 
 
 def _name_at(node: ast.expr) -> str:
-    is_key = isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant)
-    return (
-        str(node.slice.value)
-        if is_key
-        else last_name(node)
-        if isinstance(node, (ast.Name, ast.Attribute))
-        else ""
-    )  # type: ignore[attr-defined]
+    match node:
+        case ast.Name(name) | ast.Attribute(attr=name) | ast.Subscript(slice=ast.Constant(str(name))):
+            return name
+    return ""
 
 
 def _is_one_of_several(module: Module) -> bool:

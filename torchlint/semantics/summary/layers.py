@@ -11,7 +11,9 @@ from torchlint.model.core.guards import FALSE, TRUE
 from torchlint.model.core.values import NONE, Call, Const, Object, Value, constant
 from torchlint.model.torch.roles import Module, Tensor
 from torchlint.model.torch.shapes import Shaped
+from torchlint.semantics.frameworks import programs
 from torchlint.semantics.shapes import modules
+from torchlint.semantics.shapes.networks import CLASSES, PLAIN_OPTIONS
 from torchlint.semantics.summary import members, reasons
 from torchlint.semantics.summary.recording import Recording
 from torchlint.semantics.tensors import autograd
@@ -36,7 +38,7 @@ def give_state(book: Recording, module: Module, call: Call) -> None:
         shapes = layer.state()
     except UnknownError:
         if not members.has_no_parameters(module.layer):
-            book.doubts_about[module] = reasons.of_sizes(site, f"`{site.code}`", call.values())
+            book.doubts_about[module] = reasons.of_operation(site, call.values())
         shapes = {}
     state = book.states[module] = {}
     for key, shape in shapes.items():
@@ -48,7 +50,20 @@ def give_state(book: Recording, module: Module, call: Call) -> None:
         tensor.needs_grad, tensor.lacks_grad = (FALSE, TRUE) if buffer else (TRUE, FALSE)
         module.tensors[key] = tensor
         if members.sizes_of(Form(shape)) is None:
-            book.refs[value] = Ref(Form(), reasons.of_sizes(site, f"`{site.code}`", call.values()), True)
+            book.refs[value] = Ref(Form(), reasons.of_operation(site, call.values()), True)
+
+
+def well_known_network(book: Recording, call: Call) -> Value | None:
+    package, _, name = call.name.rpartition(".")
+    if (
+        not package.startswith("torchvision.models")
+        or call.open_keywords
+        or not PLAIN_OPTIONS.issuperset(call.keywords)
+    ):
+        return None
+    classes = call.keywords.get("num_classes") or Const(CLASSES)
+    made = programs.run(book.s, "torchvision", "build", [Const(name), classes], call)
+    return made if type(made.role) is Module else None
 
 
 def build_base(book: Recording, module: Module, call: Call) -> None:

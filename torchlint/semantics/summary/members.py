@@ -23,7 +23,9 @@ _GIVING_NO_MODULE = (
     "pathlib.", "time.", "json.", "yaml.", "types.", "re.", "scipy.", "functools.", "torchvision.transforms.",
     "torch.", "omegaconf.", "parse_", "torchmetrics.",
 )  # fmt: skip
-_WITHOUT_PARAMETERS = re.compile(r"^(?!Linear|Adaptive\w+Loss)\w+Loss$|[Pp]ool|Pad|Dropout|[Ss]huffle|[Ff]old|Distance")
+_WITHOUT_PARAMETERS = re.compile(
+    r"^(?!Linear|Adaptive\w+Loss)\w+Loss$|[Pp]ool|Pad|Dropout|[Ss]huffle|[Ff]old|Distance"
+)
 _OF_TORCH_THAT_MAY = (
     "torch.nn.",
     "torch.load",
@@ -43,7 +45,7 @@ class Members:
 
 
 def site_of(book: Recording, module: Module) -> Site:
-    return module.built.site if module.built else book.m.site(module.value.node or book.m.source.tree)
+    return module.built.site if module.built else book.first_seen.setdefault(module, book.here)
 
 
 def outermost(module: Module) -> Module:
@@ -63,7 +65,9 @@ def members_of(book: Recording, module: Module) -> Members:
         found.gap = found.gap or Reason(
             site, f"`{site.code}` is changed later in a way that was not followed"
         )
-    elif (is_layer and base not in book.states and not has_no_parameters(module.layer)) or (not is_layer and not _is_plain_module(module)):
+    elif (is_layer and base not in book.states and not has_no_parameters(module.layer)) or (
+        not is_layer and not _is_plain_module(module)
+    ):
         found.gap = found.gap or Reason(site, f"the layers of `{site.code}` are not in the project's source")
     for key, value, is_sure in _held(book, module):
         _add(book, module, found, key, value, is_sure)
@@ -195,8 +199,8 @@ def why_unsized(book: Recording, tensor: Tensor, holder: Module) -> Reason | Non
     if sizes_of(known and known.form) is not None:
         return None
     if holder in book.states and holder.value.call is not None:
-        return reasons.of_sizes(site, f"`{site.code}`", holder.value.call.values())
-    return reasons.of_sizes(site, f"`{site.code}`", book.made_from.get(tensor.value, ()))
+        return reasons.of_operation(site, holder.value.call.values())
+    return reasons.of_operation(site, book.made_from.get(tensor.value, ()))
 
 
 def sizes_of(form: object) -> tuple[int, ...] | None:

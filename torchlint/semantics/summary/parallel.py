@@ -40,9 +40,9 @@ def note_call(book: Recording, call: Call) -> None:
         book.processes = book.processes or (count if type(count) is int and count > 0 else None)
     elif name in _FRAMEWORKS and package.startswith(("accelerate", "lightning", "pytorch_lightning")):
         _note_framework(book, call)
-    elif package.startswith(("deepspeed", "apex.amp")) or (
-        name.endswith("Trainer") and package.startswith("transformers")
-    ):
+    elif package.startswith(
+        ("deepspeed", "apex.amp", "torch.distributed.tensor", "torch.distributed.rpc")
+    ) or (name.endswith("Trainer") and package.startswith("transformers")):
         book.doubts_of_memory.append(Reason(call.site, f"what `{call.name}` does to memory is not described"))
 
 

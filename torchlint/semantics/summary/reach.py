@@ -13,9 +13,21 @@ from torchlint.model.torch.roles import Module, Tensor
 from torchlint.semantics.shapes.ledger import Described
 
 
-def reachable(m: Machine, held: Iterable[Value], within_modules: bool) -> set[Value]:
+def everything(m: Machine, held: list[Value]) -> set[Value]:
     """`held` are the arguments of the calls in progress."""
-    pending, found = [*held, *_variables(m)], set[Value]()
+    frame: Frame | None = m.frame
+    while frame is not None:
+        held += _variables(m, frame)
+        frame = frame.caller
+    return _reachable(m, held, within_modules=True)
+
+
+def nearby(m: Machine, held: list[Value]) -> set[Value]:
+    return _reachable(m, [*held, *_variables(m, m.frame)], within_modules=False)
+
+
+def _reachable(m: Machine, pending: list[Value], within_modules: bool) -> set[Value]:
+    found: set[Value] = set()
     while pending:
         value = pending.pop()
         if type(value) is Const or value in found:
@@ -42,16 +54,12 @@ def reachable(m: Machine, held: Iterable[Value], within_modules: bool) -> set[Va
     return found
 
 
-def _variables(m: Machine) -> Iterator[Value]:
-    frame: Frame | None = m.frame
-    scopes: set[Scope] = set()
-    while frame is not None:
-        scope: Scope | None = frame.scope
-        while scope is not None and scope not in scopes:
-            scopes.add(scope)
-            yield from _stored(m, scope.names.values())
-            scope = scope.parent
-        frame = frame.caller
+def _variables(m: Machine, frame: Frame) -> Iterator[Value]:
+    """Without the globals, unless it is the module's own frame."""
+    scope: Scope | None = frame.scope
+    while scope is not None and (scope.parent is not None or frame.function is None):
+        yield from _stored(m, scope.names.values())
+        scope = scope.parent
 
 
 def _stored(m: Machine, entries: Iterable[Entry]) -> Iterator[Value]:

@@ -30,6 +30,14 @@ def of_sizes(site: Site, subject: str, given: Iterable[Value]) -> Reason:
     return Reason(site, f"the size of {subject} is not known")
 
 
+def of_operation(site: Site, given: Iterable[Value]) -> Reason:
+    return of_sizes(site, f"`{site.code}`", given)
+
+
+def of_undescribed(site: Site) -> Reason:
+    return Reason(site, f"`{site.code}` is not described")
+
+
 def of_input(site: Site) -> Reason:
     return Reason(
         site, "the source does not give the shape of the input; give it as --input-shape 8,3,224,224"
@@ -42,6 +50,9 @@ def _unknown(value: Value, depth: int) -> Iterator[Object]:
     if isinstance(value, (Sequence, Choice)):
         for _, each in value.items if isinstance(value, Sequence) else value.options:
             yield from _unknown(each, depth - 1)
+        for guard, _ in value.options if isinstance(value, Choice) else ():
+            for atom in sorted(guard.atoms, key=lambda atom: atom.order):
+                yield from _unknown(atom.subject, depth - 1) if isinstance(atom.subject, Value) else ()
     elif type(value) is Object:
         for each in value.operands:
             yield from _unknown(each, depth - 1)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ast
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from collections.abc import Mapping as Table
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple, final
 
 from torchlint.memory import tape
@@ -21,7 +23,7 @@ from torchlint.model.torch.shapes import Step
 from torchlint.semantics.shapes import operations
 from torchlint.semantics.shapes.ledger import Ledger
 from torchlint.semantics.state import TorchState
-from torchlint.semantics.summary import reach, reasons
+from torchlint.semantics.summary import literals, reach, reasons
 from torchlint.semantics.summary.reasons import Reason
 from torchlint.semantics.tensors import devices
 from torchlint.shapes.distributions import Distribution
@@ -40,6 +42,8 @@ class Scenario(NamedTuple):
     batch: tuple[int, int] | None = None
     """The script's batch size, and the one to take instead."""
     processes: int | None = None
+    only_memory: bool = False
+    """The walk may end as soon as it is clear that there will be no estimate."""
 
 
 @final
@@ -109,13 +113,16 @@ class Recording(Ledger):
         self.models: dict[Module, ModelUse] = {}
         self.bare_models: dict[Module, ModelUse] = {}
         """Those without parameters. Beside another model, such a one is a loss or a transform."""
+        self.first_seen: dict[Module, Site] = {}
+        """For those that were not seen to be built."""
         self.outputs: dict[Module, Form] = {}
         self.batch_sizes: set[int] = set()
         """What the script calls so."""
-        self.took_inputs = False
+        self.took_inputs = self.lost_an_output = False
         self.made_from: dict[Value, list[Value]] = {}
         """The arguments of the operation that made a tensor, or of the one that made a parameter's data."""
-        self.held: set[Ref] = set()
+        self.literals: dict[Value, literals.Numbers] = {}
+        self.held: dict[Module, set[Ref]] = defaultdict(set)
         self.computed: set[Value] = set()
         """The tensors that came from a model."""
         self.last_backward = FALSE
@@ -138,15 +145,31 @@ class Recording(Ledger):
             self.last_seen[ref] = len(self.log)
         self.log.append(Noted(TRUE if everywhere else self.m.path, entry))
 
-    def look_around(self, within_modules: bool = False) -> set[Value]:
-        """Notes what is alive during the next entry."""
-        found = reach.reachable(
-            self.m, (each for call in self.calls for each in call.values()), within_modules
-        )
+    def look_around(self) -> set[Value]:
+        """Notes all that is alive during the next entry."""
+        return self._note_alive(reach.everything(self.m, self._held()), len(self.log))
+
+    def glance(self, is_after: bool = False) -> None:
+        """The same for the current call alone. Those around it get their turn when it returns."""
+        self._note_alive(reach.nearby(self.m, self._held()), len(self.log) - is_after)
+
+    def _held(self) -> list[Value]:
+        return [each for call in self.calls for each in call.values()]
+
+    def _note_alive(self, found: set[Value], index: int) -> set[Value]:
         for value in found:
-            if (ref := self.refs.get(value)) is not None:
-                self.last_seen[ref] = len(self.log)
+            if (ref := self.refs.get(value)) is not None and self.last_seen.get(ref, -1) < index:
+                self.last_seen[ref] = index
         return found
+
+    @property
+    def here(self) -> Site:
+        return self.calls[-1].site if self.calls else Site(self.m.source, self.m.source.tree.body[0])
+
+    @property
+    def is_hopeless(self) -> bool:
+        """There will be no estimate, so only the models still matter."""
+        return self.lost_an_output or bool(self.doubts_of_memory)
 
     def mode(self) -> Callable[[Pick], tape.Mode]:
         nest = self.m.iteration.nest() if self.m.iteration else ()
@@ -160,7 +183,7 @@ class Recording(Ledger):
             origin = getattr(value.role, "origin", None)
             is_data = known is not None or (origin is None and call is None)
             site = call.site if call else origin.site if origin else (known and known.site) or site
-            reason = reasons.of_input(site) if is_data else Reason(site, f"`{site.code}` is not described")
+            reason = partial(reasons.of_input if is_data else reasons.of_undescribed, site)
             form = known.form if known and type(known.form) is Form else Form()
             is_computed = not is_data and (self.s.forward is not None or self._is_computed(value))
             self.refs[value] = Ref(form, reason, is_computed)
@@ -192,7 +215,7 @@ class Recording(Ledger):
         if type(value) is Object and value.operator == "dtype":
             return DTypeOf(self.ref(value.operands[0], site))
         form = self.form_of(value)
-        if type(form) is Layer and isinstance(value, Object):
+        if type(form) is Layer and isinstance(value, Object) and value.call is not None:
             return self.built(value)
         truth = getattr(value, "truth", None)
         return flag_of(truth) if truth is not None and getattr(value, "builtin", "") == "bool" else form
@@ -228,7 +251,9 @@ class Recording(Ledger):
         site, uses, module = step.site, list[Ref](), self.running if name.startswith("nn.") else None
         results = self.results(made, site, uses)
         is_write = (name.endswith("_") or name == "setitem") and type(args[0].role) is Tensor
-        if not uses and not is_write:
+        self._note_values(name, args, keywords, made)
+        self.made_from[made or NONE] = [*args, *keywords.values()]
+        if (not uses and not is_write) or self.is_hopeless:
             return
         if getattr(made and self.known.get(made), "is_spoiled", False):
             self.doubts_of_memory.append(
@@ -258,16 +283,36 @@ class Recording(Ledger):
             training = flag_of(~module.training.when(self.m.path, False))
         elif name.startswith("nn.") and step.built is not None:
             what = Built(name[3:], *self._arguments(step.built.args, step.built.keywords, site, []))
-        self.made_from[made or NONE] = [*args, *keywords.values()]
         if weights or any(each in self.computed for value in args for _, each in contents(value)):
             self.computed.update(each for _, each in contents(made or NONE))
-        origin, mode = reasons.of_sizes(site, f"`{site.code}`", [*args, *keywords.values()]), self.mode()
-        self.look_around()
+        origin, mode = partial(reasons.of_operation, site, [*args, *keywords.values()]), self.mode()
+        self.glance()
         self.write(
             lambda pick: tape.Compute(
                 pick(what), pick(given), pick(named), results, mode(pick), origin, weights, pick(training)
             ),
             uses,
+        )
+
+    def _note_values(
+        self, name: str, args: list[Value], keywords: Table[str, Value], made: Value | None
+    ) -> None:
+        if made is None or name.endswith("_") or self.is_in_place:
+            if any(each in self.literals for each in args):
+                self.literals.clear()  # others may be views of it
+        elif type(
+            form := self.known[made].form if made in self.known else None
+        ) is Form and keywords.keys() <= {"device"}:
+            given = [self.literals.get(each) or self._numbers(each) for each in args]
+            if (found := literals.computed(name, given, form)) is not None:
+                self.literals[made] = found
+
+    def _numbers(self, value: Value) -> Any:
+        form = self.form_of(value)
+        return (
+            form
+            if all(isinstance(each, (int, float)) for each in (form if type(form) is tuple else [form]))
+            else None
         )
 
     def _destination(self, name: str, keywords: Table[str, Value]) -> str:

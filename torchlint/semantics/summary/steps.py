@@ -8,8 +8,8 @@ from typing import Any
 from torchlint.memory import optimizers, tape
 from torchlint.memory.tape import Ref
 from torchlint.model.core.events import Event
-from torchlint.model.core.guards import Guard
-from torchlint.model.core.values import Call, Mapping, Object, Sequence, Value, constant, contents
+from torchlint.model.core.guards import TRUE, Guard
+from torchlint.model.core.values import NONE, Call, Mapping, Object, Sequence, Value, constant, contents
 from torchlint.model.torch.devices import CPU, UNKNOWN_PLACE
 from torchlint.model.torch.optimizers import GradientsCleared, Optimizer, Stepped
 from torchlint.model.torch.roles import Module, Tensor
@@ -24,19 +24,29 @@ from torchlint.shapes import dtypes
 from torchlint.shapes.forms import Form
 
 
+class HopelessError(Exception):
+    pass
+
+
 def call_model(book: Recording, module: Module, call: Call, run: Callable[[], Value | None]) -> Value | None:
     """A call that no other module made."""
     model = members.outermost(module)
     tensors, gap = members.state_of(book, model)
     if not gap and not any(each.is_parameter for each in tensors):
-        if model.value.cls is not None or model.layers is not None:
+        is_needed = not book.models and (model.value.cls is not None or model.layers is not None)
+        if is_needed:
             book.bare_models.setdefault(model, _use(book, call))
-        return run()
+        made = run()
+        _need(book, made, call, lambda: model in book.models)
+        return made
     is_first = model not in book.models
+    if book.is_hopeless and (book.scenario.only_memory or module in book.outputs):
+        return _skipped(book, call)
     _give_inputs(book, call, book.scenario.overrides_inputs and model is next(iter(book.models), model))
     if is_first:
         book.models[model] = _use(book, call)
-    book.uses_gpu |= _is_placed(book, module)
+        _free_the_unreachable(book, model)
+    book.uses_gpu |= is_placed(book, module)
     layers.settle_lazy(book, module, call)
     hold(book, model)
     if is_first:
@@ -44,23 +54,59 @@ def call_model(book: Recording, module: Module, call: Call, run: Callable[[], Va
     book.m.rounds += not book.s.grad_enabled
     made = run()
     hold(book, model)  # its lazy layers have their sizes now
-    book.look_around(within_modules=True)
+    book.look_around()
+    _need(book, made, call, lambda: True)
+    is_sized = members.sizes_of(first_form(book, made)) is not None or type(made) not in (Object, Sequence)
+    book.lost_an_output |= bool(gap) or (book.s.grad_enabled is TRUE and book.m.path is book.models[model].path and not is_sized)
+    return made
+
+
+def first_form(book: Recording, made: Value | None) -> Form:
+    forms = (book.form_of(each) for _, each in contents(made or NONE))
+    return next((each for each in forms if type(each) is Form), Form())
+
+
+def _skipped(book: Recording, call: Call) -> Value:
+    if book.scenario.only_memory:
+        raise HopelessError
+    return Object(call.node)
+
+
+def _need(book: Recording, made: Value | None, call: Call, counts: Callable[[], bool]) -> None:
     given = [
         each for _, each in contents(made or Object()) if type(each.role) is Tensor or type(made) is Object
     ]
     refs, mode = [book.ref(each, call.site) for each in given[:1]], book.mode()
-    # A script that trains may also evaluate, on data of a size that does not matter here.
-    book.write(
-        lambda pick: tape.Need(refs if mode(pick).grad_enabled or not book.last_backward else ()), refs
-    )
-    return made
+
+    def entry(pick: Callable[[Any], Any]) -> tape.Need:
+        # A script that trains may also evaluate, on data of a size that does not matter here.
+        return tape.Need(refs if counts() and (mode(pick).grad_enabled or not book.last_backward) else ())
+
+    book.write(entry, refs)
+
+
+def _free_the_unreachable(book: Recording, current: Module) -> None:
+    """As the model of the last fold, or of the last trial."""
+    alive = {each.role for each in book.look_around()} | {current}
+    kept = {ref for module in alive if type(module) is Module for ref in book.held.get(module, ())}
+    gone = [
+        ref
+        for module in list(book.held)
+        if module not in alive
+        for ref in book.held.pop(module)
+        if ref not in kept
+    ]
+    if gone:
+        book.write(lambda _: tape.Free(gone))
 
 
 def _use(book: Recording, call: Call) -> ModelUse:
-    return ModelUse(call.site, book.m.path, [form for form in map(book.form_of, call.values()) if type(form) is Form])
+    return ModelUse(
+        call.site, book.m.path, [form for form in map(book.form_of, call.values()) if type(form) is Form]
+    )
 
 
-def _is_placed(book: Recording, module: Module) -> bool:
+def is_placed(book: Recording, module: Module) -> bool:
     return any(place not in (CPU, UNKNOWN_PLACE) for _, place in module.place.options(book.m.path))
 
 
@@ -85,16 +131,21 @@ def hold(book: Recording, model: Module) -> None:
     weights = {}
     for tensor, (_, holder) in members.state_of(book, model)[0].items():
         ref, dtype = book.ref(tensor.value, members.site_of(book, holder)), book.weights.get(holder, "")
-        if ref not in book.held and members.sizes_of(ref.form) is not None:
+        if ref not in book.held[holder] and members.sizes_of(ref.form) is not None:
+            book.held[holder].add(ref)
             book.flags.pop(ref, None)
             weights[ref] = dtype if dtype in dtypes.FLOATS and dtype != dtypes.FLOATING else ref.form.dtype
     if weights:
-        book.held.update(weights)
         book.write(lambda _: tape.Hold(weights), weights, everywhere=True)
 
 
 def note_event(book: Recording, event: Event) -> None:
     """Its handler may still narrow its guard, so that is read last."""
+    if type(event) is Backward and not event.assumed:
+        book.m.rounds += 1
+        book.last_backward = event.guard
+    if book.is_hopeless:
+        return
     if type(event) is Backward and not event.assumed:
         _backward(book, event)
     elif type(event) is Stepped:
@@ -104,19 +155,17 @@ def note_event(book: Recording, event: Event) -> None:
 
 
 def _backward(book: Recording, event: Backward) -> None:
-    book.m.rounds += 1
-    for value in book.look_around(within_modules=True):
+    for value in book.look_around():
         module = value.role
-        if type(module) is Module and not module.parents and (not book.uses_gpu or _is_placed(book, module)):
+        if type(module) is Module and not module.parents and (not book.uses_gpu or is_placed(book, module)):
             if module.confirmed and members.state_of(book, module)[1] is None:
                 hold(book, module)
             elif module.confirmed and module not in book.models:
                 book.doubts_of_memory += filter(None, [members.state_of(book, module)[1]])
-    book.look_around(within_modules=True)
+    book.look_around()
     roots = [(each.guard, book.ref(each.tensor.value, event.site)) for each in event.roots]
     flags, keeps, mode = [flag_of(guard) for guard, _ in roots], flag_of(event.retains_graph), book.mode()
     reason = Reason(event.site, f"the graph of `{event.site.code}` was not followed")
-    book.last_backward = event.guard
 
     def entry(pick: Callable[[Any], Any]) -> tape.Backward:
         is_plain = event.accumulates and event.inputs is None
@@ -148,7 +197,7 @@ def _step(book: Recording, event: Stepped) -> None:
     grouped = {tensor for group in groups for tensor in group}
     groups.append([each.tensor for each in optimizer.held if each.tensor not in grouped])
     refs, options = [_refs(book, group, event) for group in groups], book.built(optimizer.value)
-    book.look_around(within_modules=True)
+    book.look_around()
     book.write(
         lambda pick: tape.Step(optimizer, pick(options), refs), (ref for group in refs for ref in group)
     )

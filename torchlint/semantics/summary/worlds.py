@@ -87,7 +87,9 @@ def _played(book: Recording, choices: _Choices) -> tuple[list[tape.Entry], set[A
     regions: list[list[tape.Entry]] = [[]]
     left_out: set[Atom] = set()
     for at, (guard, make) in enumerate(book.log):
-        entry = make(choices.pick) if choices.allow(guard) else left_out.update(guard.atoms)
+        happens = choices.allow(guard)
+        entry = make(choices.pick) if happens else None
+        left_out.update(() if happens else guard.atoms)
         if type(entry) is Opens:
             regions.append([])
             regions[-2].append(tape.Region(regions[-1], entry.is_checkpoint))

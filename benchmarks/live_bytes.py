@@ -6,6 +6,8 @@ import io
 import runpy
 import sys
 import weakref
+from pathlib import Path
+from typing import Any
 
 import torch
 from torch.nn.modules.module import register_module_forward_pre_hook
@@ -13,18 +15,18 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 
-class LiveBytes(TorchDispatchMode):
+class LiveBytes(TorchDispatchMode):  # type: ignore[no-untyped-call]
     """From the operator that first returns a storage until it is freed. A kernel's scratch is not seen."""
 
-    def __init__(self):
-        super().__init__()
-        self.seen = weakref.WeakSet()
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.seen: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
         self.now = self.peak = 0
 
-    def release(self, size):
+    def release(self, size: int) -> None:
         self.now -= size
 
-    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         for leaf in tree_leaves(result):
             if isinstance(leaf, torch.Tensor) and (storage := leaf.untyped_storage()) not in self.seen:
@@ -35,9 +37,9 @@ class LiveBytes(TorchDispatchMode):
         return result
 
 
-def measure(script):
+def measure(script: Path) -> tuple[int, int, int]:
     """The parameters of the modules that it calls, those of them that train, and the peak."""
-    parameters, arguments = set(), sys.argv
+    parameters, arguments = set[torch.nn.Parameter](), sys.argv
     sys.argv = [str(script)]
     gc.collect()
     try:
