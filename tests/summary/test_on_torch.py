@@ -57,7 +57,8 @@ def test_a_step(name, tmp_path):
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)
 def test_an_optimizer(optimizer, foreach, tmp_path):
     code = (
-        "model = nn.Sequential(nn.Linear(256, 256), nn.Linear(256, 512, bias=False), nn.Linear(512, 128))\n"
-        f"given = model.parameters()\ntrain(model, 2, 256, optimizer=torch.optim.{optimizer}, foreach={foreach}))\n"
+        "model = nn.Sequential(nn.Linear(256, 256), nn.Linear(256, 512, bias=False), nn.Linear(512, "
+        f"128))\ngiven = model.parameters()\ntrain(model, 2, 256, optimizer=torch.optim.{optimizer}, "
+        f"foreach={foreach}))\n"
     )
     assert_as_on_torch(tmp_path, code)

@@ -56,6 +56,9 @@ LAYER_CLASS = Guess(
     r"|Embedding|Expert)(\d\w*)?$|Model\w*\.from_pretrained$|^torchvision\.models\.[a-z]\w+$",
     any_case=False,
 )
+NO_MODULE = Guess(
+    r"(Tokenizer(Fast)?|Processor|Config|Logger|Writer|Scheduler)(\.from_\w+)?$", any_case=False
+)
 REGISTRY = Guess("regist|model|arch|net|zoo|backbone|factor|builder|classes|trainer|agent|algo")
 LOADS_MODEL = Guess("load|pretrained|restore|checkpoint")
 MODULE_CLASS = Guess("(Module|Model)$", unless="DataModule", any_case=False)

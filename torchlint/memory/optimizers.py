@@ -13,10 +13,8 @@ class _Needs(NamedTuple):
     """In copies of a parameter."""
 
     state: int
-    one_by_one: int
-    """Of the parameter whose turn it is."""
-    left_over: int
-    """Of the one before, which a variable still holds."""
+    one_by_one: Sequence[tuple[int, int]]
+    """At each high point: of the parameter whose turn it is, and of the one before, which variables hold."""
     together: int
     """Of all of them, with `foreach`."""
     decay_at: int | None
@@ -26,15 +24,15 @@ class _Needs(NamedTuple):
 
 
 KINDS = {
-    "SGD": _Needs(0, 0, 0, 0, 4, {"momentum": 2}),
-    "Adam": _Needs(2, 2, 1, 1, 4, {"amsgrad": 5}),
-    "AdamW": _Needs(2, 2, 1, 1, None, {"amsgrad": 5}),
-    "RMSprop": _Needs(1, 1, 1, 1, 4, {"momentum": 5, "centered": 6}),
-    "Adagrad": _Needs(1, 1, 1, 2, 3),
-    "Adadelta": _Needs(2, 2, 2, 2, 4),
-    "Adamax": _Needs(2, 1, 0, 1, 4),
-    "NAdam": _Needs(2, 2, 1, 1, 4),
-    "RAdam": _Needs(2, 2, 1, 1, 4),
+    "SGD": _Needs(0, [(0, 0)], 0, 4, {"momentum": 2}),
+    "Adam": _Needs(2, [(2, 1)], 1, 4, {"amsgrad": 5}),
+    "AdamW": _Needs(2, [(2, 1)], 1, None, {"amsgrad": 5}),
+    "RMSprop": _Needs(1, [(1, 1)], 1, 4, {"momentum": 5, "centered": 6}),
+    "Adagrad": _Needs(1, [(1, 1)], 2, 3),
+    "Adadelta": _Needs(2, [(1, 2), (2, 1)], 2, 4),
+    "Adamax": _Needs(2, [(1, 0)], 1, 4),
+    "NAdam": _Needs(2, [(2, 1)], 1, 4),
+    "RAdam": _Needs(2, [(2, 1)], 1, 4),
 }
 
 
@@ -60,6 +58,6 @@ def step(p: Paper, built: Built, groups: Sequence[Sequence[Tensor]], state: dict
             copies = max(needs.together, decays) if built.name == "Adam" else needs.together + decays
             p.scratch(copies * sum(sizes.values()))
         elif not built.keywords.get("fused"):
-            copies = needs.one_by_one + decays + bool(built.name == "SGD" and built.get(5, "nesterov"))
+            copies = decays + bool(built.name == "SGD" and built.get(5, "nesterov"))
             for before, size in zip((0, *sizes.values()), sizes.values(), strict=False):
-                p.scratch(copies * size + needs.left_over * before)
+                p.scratch(max((copies + own) * size + old * before for own, old in needs.one_by_one))

@@ -25,7 +25,7 @@ _WITH_INPLACE = {
 }  # fmt: skip
 """The position of that argument."""
 _NEED_THEIR_OLD_INPUT = ("relu6", "hardtanh", "silu", "mish", "hardswish", "hardsigmoid", "clamp", "Pow")
-_LIKE = {"vector_norm": "norm"}
+_LIKE = {"vector_norm": "norm", "copy": "copy_"}
 
 
 def _like_operands(op: Operation) -> Layout:
@@ -145,7 +145,7 @@ def _by_the_table(op: Operation) -> Any:
     if not p.records(inputs) or layout.dtype not in dtypes.FLOATS:
         return op.x if op.in_place else p.new(layout)
     saved, keeps_result = _saved(op)
-    is_pointwise = inputs[0].shape == layout.shape and op.name not in ("scatter", "scatter_add", "prelu")
+    is_pointwise = inputs[0].shape == layout.shape and not op.name.startswith(("scatter", "index_", "prelu"))
     spare = _SPARE_COPIES.get(op.name, 0) * inputs[0].layout.bytes
     return _finish(op, layout, p.fresh(inputs, spare, layout if is_pointwise else None), saved, keeps_result)
 

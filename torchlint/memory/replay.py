@@ -177,6 +177,8 @@ class _Player:
             if weights and entry.mode.grad_enabled:
                 raise NoEstimateError(made.origin)
             made = _Lost(made.origin, made.is_computed or bool(weights) or p.records(inputs))
+            if not made.is_computed and entry.args and entry.results is entry.args[0]:
+                return  # what was written is not known, but the tensor keeps its size
         for ref, each in _paired(entry.results, made):
             if ref not in self.weights:
                 names[ref], self.dtypes[ref] = each, getattr(each, "dtype", "")

@@ -13,6 +13,9 @@ from torchlint.model.torch.roles import ModuleCalled
 
 
 class TorchState:
+    tries_other_settings = True
+    """What the project holds beside the defaults may be chosen too."""
+
     def __init__(self, m: Machine, target: TorchVersion) -> None:
         self.m = m
         self.target = target
@@ -28,4 +31,4 @@ class TorchState:
 
     def flags_in_use(self) -> Set[str]:
         """An option that has one of these is not taken to keep its default."""
-        return self.m.imports.flags_in_use()
+        return self.m.imports.flags_in_use() if self.tries_other_settings else frozenset()

@@ -225,3 +225,8 @@ def embedding(x: object, weight: Any, *others: Any, **options: Any) -> Form:
     return (
         Form(None, weight.dtype, x.first, width) if x.shape is None else Form((*x.shape, width), weight.dtype)
     )
+
+
+@describes("index_add index_copy index_fill scatter_reduce masked_scatter")
+def _with_some_changed(x: object, *others: Any, **options: Any) -> Form:
+    return tensor(x).typed(tensor(x).dtype)

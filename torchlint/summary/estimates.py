@@ -41,7 +41,7 @@ def estimate(book: Recording) -> Estimate | Reason:
         )
         if cause := gap or next(filter(None, unsized), None):
             return cause
-    if doubts := book.doubts_of_memory + book.doubts_of_flags:
+    if doubts := [*book.doubts_of_memory, *filter(None, map(book.doubts_of_flags.get, book.models))]:
         return doubts[0]
     found: list[Estimate] = []
     every = worlds(book)

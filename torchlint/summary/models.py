@@ -8,6 +8,7 @@ from typing import NamedTuple
 from torchlint.memory.tensors import WEIGHTS
 from torchlint.model.core.sites import Site
 from torchlint.model.report.summaries import Fit, ModelSummary, Unknown
+from torchlint.model.torch.roles import Module
 from torchlint.semantics.summary import members, reasons
 from torchlint.semantics.summary.parallel import COMPILED_NOTE
 from torchlint.semantics.summary.reasons import Reason
@@ -37,7 +38,7 @@ def summarise(request: Request, only_too_large: bool = False) -> list[tuple[Site
         book = request.record(scenario._replace(overrides_inputs=True, batch=other))
     summaries: list[tuple[Site, ModelSummary]] = []
     if book.models and not (only_too_large and book.is_hopeless):
-        trees = [Tree(book, model) for model in book.models]
+        trees = [Tree(book, model) for model in _worth_listing(book)]
         found = estimate(book)
         if not only_too_large or _is_too_large(request, book, found):
             fit = _fit(request, book, found)
@@ -46,6 +47,11 @@ def summarise(request: Request, only_too_large: bool = False) -> list[tuple[Site
                     summaries.append(made)  # a loop may build the same one again
     book.m.space.release()
     return summaries
+
+
+def _worth_listing(book: Recording) -> list[Module]:
+    """Beside a model, some other thing that is called on tensors is a loss or a transform."""
+    return [each for each in book.models if each.confirmed and not each.may_lack_weights] or list(book.models)
 
 
 def _is_too_large(request: Request, book: Recording, found: Estimate | Reason) -> bool:
@@ -60,7 +66,9 @@ def _fit(request: Request, book: Recording, found: Estimate | Reason) -> Fit | N
     batch, scenario, weights = batch_of(book), book.scenario, found.peak.parts[WEIGHTS]
 
     def at_batch(size: int) -> Estimate | None:
-        inputs = (each.shaped((size, *each.dims[1:])) if each.dims[0] == batch else each for each in scenario.inputs)
+        inputs = (
+            each.shaped((size, *each.dims[1:])) if each.dims[0] == batch else each for each in scenario.inputs
+        )
         own = scenario.batch[0] if scenario.batch else batch or size
         again = request.record(scenario._replace(inputs=tuple(inputs), batch=(own, size), only_memory=True))
         made = estimate(again) if again.models and batch_of(again) == size else None
@@ -71,7 +79,9 @@ def _fit(request: Request, book: Recording, found: Estimate | Reason) -> Fit | N
     return fit_of(found, request.gpu_bytes, batch, at_batch)
 
 
-def _summary(request: Request, tree: Tree, found: Estimate | Reason, fit: Fit | None) -> tuple[Site, ModelSummary]:
+def _summary(
+    request: Request, tree: Tree, found: Estimate | Reason, fit: Fit | None
+) -> tuple[Site, ModelSummary]:
     book, root, use = tree.book, tree.root, tree.book.models[tree.model]
     built = members.site_of(book, tree.model)
     site = built.within(book.m.source) or use.site.within(book.m.source) or use.site

@@ -55,10 +55,9 @@ class Tree:
             self.gaps += filter(None, [members.why_unsized(book, tensor, holder)])
             return None, None
         is_trained = path.implies(tensor.needs_grad)
-        if book.doubts_of_flags or (not is_trained and path.meets(tensor.needs_grad)):
-            self.gaps += book.doubts_of_flags or [
-                Reason(site, f"it is not known whether `{site.code}` is frozen")
-            ]
+        doubt = book.doubts_of_flags.get(self.model)
+        if doubt or (not is_trained and path.meets(tensor.needs_grad)):
+            self.gaps.append(doubt or Reason(site, f"it is not known whether `{site.code}` is frozen"))
             return prod(sizes), None
         return prod(sizes), prod(sizes) * is_trained
 

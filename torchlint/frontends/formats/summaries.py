@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from itertools import groupby
+from string import digits
 from typing import Any
 
 from torchlint.frontends.formats.safe_text import display_width, position, printable, to_json, valid_unicode
@@ -81,9 +82,17 @@ def _rows(layers: Sequence[LayerSummary], depth: int) -> Iterator[_Row]:
 
 
 def _look(layer: LayerSummary) -> object:
-    """All that the text shows of it but its name."""
+    """All that the text shows of it but its number."""
     inner = [(_own_name(each), _look(each)) for each in layer.layers]
-    return layer.kind, layer.output, layer.parameters, layer.trainable, layer.tied_to, inner
+    return (
+        _own_name(layer).rstrip(digits),
+        layer.kind,
+        layer.output,
+        layer.parameters,
+        layer.trainable,
+        layer.tied_to,
+        inner,
+    )
 
 
 def _repeat(looks: list[object]) -> tuple[int, int]:

@@ -91,7 +91,7 @@ def _compose(
         for position, option in enumerate(offered(group))
         if group not in choices and option != chosen and _names_code(read(f"{group}/{option}"))
     ]
-    for _, group, option in sorted(others)[: config_files.MOST_VARIANTS]:
+    for _, group, option in sorted(others)[: config_files.MOST_VARIANTS * s.tries_other_settings]:
         found.append(hydra_configs.compose(read, primaries[0], {**choices, group: option}, values))
     if found:
         config.given = config_files.one_of(s, [each.data for each in found], main)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import ast
-from functools import partial
+from functools import partial, reduce
 
-from torchlint.interp import containers
+from torchlint.interp import containers, operators
 from torchlint.interp.machine import Machine
 from torchlint.knowledge import guesses
 from torchlint.knowledge.versions import TorchVersion
@@ -249,6 +249,12 @@ class ShapeDispatcher(Dispatcher):
         return super().set_item(holder, index, value, node)
 
     def operate(self, operator: str, operands: list[Value], node: ast.AST) -> Value | None:
+        terms = operands[0].plain() if operator == "sum" and type(operands[0]) is Sequence else None
+        if terms and all(map(self._tensor, terms)):
+            start = operands[1] if len(operands) > 1 else Const(0)
+            return reduce(
+                lambda total, term: operators.binary(self.m, "Add", total, term, node), terms, start
+            )
         made = operations.operate(self.ledger, operator, operands, node)
         return made or self._following(super().operate(operator, operands, node), operands)
 

@@ -137,7 +137,7 @@ def note_change(ledger: Ledger, module: Module, name: str, value: Value) -> None
     with suppress(UnknownError):
         if layer is not None and type(given) is Form and layer.state().get(name, ...) == given.shape:
             return  # tied or pretrained weights
-    is_layer = bool(module.layer) and module.layers is None and module.value.cls is None
+    is_layer = bool(module.layer) and not (module.layers or module.inner or module.value.cls)
     is_unnamed = name.startswith("<") and module.constructed
     # `add_module` puts it among the layers of a `Sequential`, and an assignment does not, for the walk.
     is_chained = bool(name) and type(module.layers) is Sequence and type(value.role) is Module

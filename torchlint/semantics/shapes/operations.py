@@ -36,6 +36,8 @@ _RESHAPING = (
     "as_strided_",
     "resize",
 )
+_TUPLES = {"_single": 1, "_pair": 2, "_triple": 3, "to_2tuple": 2, "to_3tuple": 3, "to_4tuple": 4}
+_MAKING_TUPLES = ("torch.nn.modules.", "timm.")
 _SOFTMAXES = ("softmax", "log_softmax")
 _ATTRIBUTES = ("shape", "ndim", "T", "mT")
 _PAIRS = ("max", "min", "median", "sort", "topk")
@@ -75,6 +77,16 @@ def function(ledger: Ledger, call: Call) -> Value | None:
         result = numbers.compute(dotted, [ledger.form_of(each) for each in call.args])
         if result is not None:
             return number(ledger, result, call.site)
+    if (count := _TUPLES.get(dotted.rpartition(".")[2])) and dotted.startswith(_MAKING_TUPLES) and call.args:
+        given = call.args[0]
+        is_one = type(constant(given)) in (int, float, bool)
+        return (
+            ledger.m.sequence(call.node, "tuple", [given] * count)
+            if is_one
+            else given
+            if type(given) is Sequence
+            else None
+        )
     if dotted.startswith("torch.") and dotted.endswith("_") and call.args:
         ledger.forget(call.args[0], only_bounds=True)
     if (out := call.keywords.get("out")) is not None:

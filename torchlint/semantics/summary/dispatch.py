@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 
-from torchlint.interp import budgets, calls, operators
+from torchlint.interp import attributes, budgets, calls, operators
 from torchlint.interp.library import Exit
 from torchlint.interp.machine import Machine
 from torchlint.knowledge import guesses
 from torchlint.knowledge.versions import TorchVersion
+from torchlint.model.core.events import Event
 from torchlint.model.core.values import (
     NO,
     NONE,
@@ -27,30 +28,22 @@ from torchlint.model.core.values import (
     Sequence,
     Value,
     constant,
-    contents,
     roles,
 )
 from torchlint.model.torch.loaders import Loader
 from torchlint.model.torch.optimizers import Scaler, Stepped
-from torchlint.model.torch.tensors import Backward
-from torchlint.model.core.events import Event
 from torchlint.model.torch.roles import Module, Tensor
 from torchlint.model.torch.shapes import Step
+from torchlint.model.torch.tensors import Backward
 from torchlint.semantics.shapes import modules
 from torchlint.semantics.shapes import steps as rules
 from torchlint.semantics.shapes.dispatch import ShapeDispatcher
-from torchlint.semantics.summary import copies, layers, members, parallel, steps
+from torchlint.semantics.summary import copies, layers, members, parallel, steps, surroundings
 from torchlint.semantics.summary.reasons import Reason
 from torchlint.semantics.summary.recording import Closes, Opens, Recording, Scenario
 from torchlint.shapes import dtypes
-from torchlint.shapes.forms import DType, Form, Opaque
-from torchlint.syntax.calls import last_name
+from torchlint.shapes.forms import DType, Opaque
 
-_OF_THE_MACHINE = {
-    "torch.cuda.is_available": YES, "torch.cuda.is_bf16_supported": YES, "torch.backends.mps.is_available": NO,
-    "torch.xpu.is_available": NO, "torch.jit.is_scripting": NO, "torch.jit.is_tracing": NO,
-    "torch.compiler.is_compiling": NO, "torch.onnx.is_in_onnx_export": NO,
-}  # fmt: skip
 _SIZING = re.compile(
     "size|shape|features|channels|dim|num_|stride|padding|dilation|groups|mode|first|scale|bias"
 )
@@ -59,6 +52,8 @@ _LONGEST_LOOP_OUTSIDE_MODELS = 512
 
 
 class SummaryDispatcher(ShapeDispatcher):
+    tries_other_settings = False
+
     def __init__(self, m: Machine, target: TorchVersion, scenario: Scenario) -> None:
         super().__init__(m, target, keeps_forms=False)
         self.ledger = self.book = Recording(self, scenario)
@@ -70,9 +65,6 @@ class SummaryDispatcher(ShapeDispatcher):
     def owns(self, package: str) -> bool:
         """A copy of a library of models in the project is better than the table."""
         return package not in ("torchvision", "timm") and super().owns(package)
-
-    def flags_in_use(self) -> Set[str]:
-        return frozenset()
 
     def unrolls(self, words: Iterable[str], count: int) -> bool:
         is_in_model = self.building > 0 or self.forward is not None
@@ -95,7 +87,9 @@ class SummaryDispatcher(ShapeDispatcher):
         kinds = {type(each) for each in events if not getattr(each, "assumed", False)}
         if self.building or self.depth:
             return True
-        return not self.book.is_hopeless and (not self.m.in_later_pass or (Backward in kinds and Stepped not in kinds))
+        return not self.book.is_hopeless and (
+            not self.m.in_later_pass or (Backward in kinds and Stepped not in kinds)
+        )
 
     def call_function(self, function: Function, call: Call, run: Callable[[], Value]) -> Value:
         entries = len(self.book.log)
@@ -131,8 +125,8 @@ class SummaryDispatcher(ShapeDispatcher):
 
     def call_external(self, callee: External, call: Call) -> Value | None:
         book, name, first = self.book, callee.name, call.get(0, "model")
-        if name in _OF_THE_MACHINE:
-            return _OF_THE_MACHINE[name]
+        if (made := surroundings.answer(book, call)) is not None:
+            return made
         if name == "copy.copy" and first is not None and (twin := copies.shallow(first)):
             return twin
         if name in ("copy.deepcopy", "torch.optim.swa_utils.AveragedModel") and first is not None:
@@ -224,7 +218,7 @@ class SummaryDispatcher(ShapeDispatcher):
     def call_method(self, receiver: Object, name: str, call: Call) -> Value | None:
         role = receiver.role
         if name == "requires_grad_":
-            self._note_flag(receiver, call.get(0, "requires_grad") or YES, call.node)
+            layers.note_flag(self.book, receiver, call.get(0, "requires_grad") or YES, call.node)
         if name == "fit":
             self.fitted = self._loader_among(call)
         if name in ("tolist", "item") and (numbers := self.book.literals.get(receiver)):
@@ -248,12 +242,15 @@ class SummaryDispatcher(ShapeDispatcher):
             return self._call_plainly(book.bases.get(module, module), call)
         elif name == "requires_grad_" and layers.set_trainable(book, module, call):
             return module.value
-        elif name in (
-            "update_parameters",
-            "load_state_dict",
-            "register_forward_hook",
-            "save_hyperparameters",
-        ):
+        elif name == "save_hyperparameters" and not call.args:
+            kept = Object(call.node)
+            kept.attributes = {key: each for key, each in self.m.frame.scope.names.items() if key != "self"}
+            kept.attributes.update({(key,): each for key, each in kept.attributes.items()})
+            attributes.put(self.m, module.value, "hparams", kept, call.node)
+            return NONE
+        elif name == "__getattr__" and isinstance(key := constant(call.get(0)), str):
+            return attributes.read(self.m, module.value, key, call.node)
+        elif name in ("update_parameters", "load_state_dict", "register_forward_hook"):
             return Object(call.node)
         return layers.listing(book, module, name, call)
 
@@ -281,38 +278,17 @@ class SummaryDispatcher(ShapeDispatcher):
         self.book.literals.update((each, (number,)) for each, number in zip(made, numbers, strict=True))
         return self.m.sequence(node, "list", made)
 
-    def _note_flag(self, holder: Object, flag: Value, node: ast.AST) -> None:
-        role = holder.role
-        if type(role) is Tensor and holder in self.book.known and not role.is_parameter:
-            role.is_leaf, role.needs_grad = (
-                True,
-                self.m.path if constant(flag, True) else role.lacks_grad & ~role.lacks_grad,
-            )
-        elif holder not in self.book.known and not (type(role) is Module and role.built is not None):
-            if (
-                (type(role) is Tensor and role.is_parameter)
-                or holder.owner is not None
-                or type(role) is Module
-            ):
-                site = self.m.site(node)
-                self.book.doubts_of_flags.append(
-                    Reason(site, f"it is not known which parameters `{site.code}` reaches")
-                )
-
     def call_unseen(self, call: Call, receiver: Value | None, result: Object) -> bool:
-        weights, book = dict(self.book.weights), self.book
+        book = self.book
+        weights, altered = dict(book.weights), set(book.altered)
         escapes = super().call_unseen(call, receiver, result)
-        book.weights = weights
-        if (
-            escapes
-            and not guesses.LEAVES_MODE.fits(call.name.rpartition(".")[2])
-            and type(receiver) is not Function
-        ):
-            for value in call.values():
-                for _, module in roles(value, Module):
-                    book.doubts_about[module] = Reason(
-                        call.site, f"`{call.site.code}` may change the model, and was not followed"
-                    )
+        given = [module for value in call.values() for _, module in roles(value, Module)]
+        name, book.weights = call.name.rpartition(".")[2], weights
+        if name == "__init__" or (given and all(members.outermost(each) in book.models for each in given)):
+            book.altered = altered  # what gets a model that is already in use saves or evaluates it
+        elif escapes and not guesses.LEAVES_MODE.fits(name) and type(receiver) is not Function:
+            doubt = Reason(call.site, f"`{call.site.code}` may change the model, and was not followed")
+            book.doubts_about.update(dict.fromkeys(given, doubt))
         return escapes
 
     def attribute(self, holder: Object, name: str, node: ast.AST) -> Value | None:
@@ -334,7 +310,7 @@ class SummaryDispatcher(ShapeDispatcher):
     def set_attribute(self, holder: Object, name: str, value: Value, node: ast.AST) -> bool:
         role = holder.role
         if name == "requires_grad" and type(role) is not Module:
-            self._note_flag(holder, value, node)
+            layers.note_flag(self.book, holder, value, node)
         if name == "data" and type(role) is Tensor and role.is_parameter:
             old, new = (members.sizes_of(self.book.form_of(each)) for each in (holder, value))
             if old is not None and old == new:

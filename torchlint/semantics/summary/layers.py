@@ -177,3 +177,18 @@ def set_trainable(book: Recording, module: Module, call: Call) -> bool:
         if tensor.is_parameter:
             autograd.change_grad_flag(book.s, tensor, TRUE if flag else FALSE)
     return True
+
+
+def note_flag(book: Recording, holder: Object, flag: Value, node: ast.AST) -> None:
+    """`requires_grad` is set on it."""
+    role, site = holder.role, book.m.site(node)
+    if type(role) is Tensor and holder in book.known:
+        if not role.is_parameter:
+            role.is_leaf, role.needs_grad = True, book.m.path if constant(flag, True) else FALSE
+        return
+    if type(role) is Module and members.state_of(book, role)[1] is None:
+        return
+    whole = role if type(role) is Module else getattr(role, "stands_for", None) or modules.holder_of(holder)
+    if whole is not None:
+        doubt = Reason(site, f"it is not known which parameters `{site.code}` reaches")
+        book.doubts_of_flags.setdefault(members.outermost(whole.stands_for or whole), doubt)

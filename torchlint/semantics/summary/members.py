@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from torchlint.knowledge import guesses
 from torchlint.model.core.facts import visible
 from torchlint.model.core.sites import Site
 from torchlint.model.core.values import Const, Mapping, Object, Sequence, Value
@@ -142,7 +143,7 @@ def _undecided(book: Recording, site: Site) -> Reason:
     guard, loops = book.born.get(site.node, (book.m.path, ()))
     if loops:
         loop = loops[0]
-        return reasons.of_sizes(loop.site, "the number of layers", filter(None, [loop.iterable]))
+        return reasons.of_sizes(loop.site, "the loop that builds layers", filter(None, [loop.iterable]))
     tested = [atom.subject for atom in guard.given(book.m.path).atoms if isinstance(atom.subject, Value)]
     reason = reasons.of_sizes(site, f"whether `{site.code}` is built", tested)
     return (
@@ -159,6 +160,8 @@ def _may_be_module(value: Value | None) -> bool:
         return not value.operands or not all(isinstance(each, Const) for each in value.operands)
     if value.call is not None:
         name = value.call.name
+        if guesses.NO_MODULE.fits(name):
+            return False
         is_function = name.startswith("torch.nn.") and name.rpartition(".")[2].islower()
         is_method = "." not in name and value.call.callee is None and not value.latent and name.islower()
         return not (is_function or is_method) and (

@@ -107,7 +107,8 @@ class Recording(Ledger):
         self.born: dict[ast.AST, tuple[Guard, list[Loop]]] = {}
         """By the node that builds a module: its path, and the loops of unknown length around it."""
         self.doubts_about: dict[Module, Reason] = {}
-        self.doubts_of_flags: list[Reason] = []
+        self.doubts_of_flags: dict[Module, Reason] = {}
+        """By outermost model."""
         self.doubts_of_memory: list[Reason] = []
         self.notes: list[str] = []
         self.models: dict[Module, ModelUse] = {}
@@ -256,10 +257,9 @@ class Recording(Ledger):
         if (not uses and not is_write) or self.is_hopeless:
             return
         if getattr(made and self.known.get(made), "is_spoiled", False):
-            self.doubts_of_memory.append(
-                Reason(site, f"torch raises at or before `{site.code}`; see the findings")
-            )
+            self.doubts_of_memory.append(Reason(site, f"with these sizes torch raises at `{site.code}`"))
         given, named = self._arguments(args, keywords, site, uses)
+        results = given[0] if is_write and not results else results
         if name in ("getitem", "setitem"):
             given[1] = operations.subscript(args[1], given[1])
         if device := self._destination(name, keywords):

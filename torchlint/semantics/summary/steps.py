@@ -42,7 +42,8 @@ def call_model(book: Recording, module: Module, call: Call, run: Callable[[], Va
     is_first = model not in book.models
     if book.is_hopeless and (book.scenario.only_memory or module in book.outputs):
         return _skipped(book, call)
-    _give_inputs(book, call, book.scenario.overrides_inputs and model is next(iter(book.models), model))
+    if model is next(iter(book.models), model):
+        _give_inputs(book, call, book.scenario.overrides_inputs)
     if is_first:
         book.models[model] = _use(book, call)
         _free_the_unreachable(book, model)
@@ -57,7 +58,9 @@ def call_model(book: Recording, module: Module, call: Call, run: Callable[[], Va
     book.look_around()
     _need(book, made, call, lambda: True)
     is_sized = members.sizes_of(first_form(book, made)) is not None or type(made) not in (Object, Sequence)
-    book.lost_an_output |= bool(gap) or (book.s.grad_enabled is TRUE and book.m.path is book.models[model].path and not is_sized)
+    book.lost_an_output |= bool(gap) or (
+        book.s.grad_enabled is TRUE and book.m.path is book.models[model].path and not is_sized
+    )
     return made
 
 
@@ -157,11 +160,12 @@ def note_event(book: Recording, event: Event) -> None:
 def _backward(book: Recording, event: Backward) -> None:
     for value in book.look_around():
         module = value.role
-        if type(module) is Module and not module.parents and (not book.uses_gpu or is_placed(book, module)):
-            if module.confirmed and members.state_of(book, module)[1] is None:
-                hold(book, module)
-            elif module.confirmed and module not in book.models:
-                book.doubts_of_memory += filter(None, [members.state_of(book, module)[1]])
+        is_model = type(module) is Module and module.confirmed and module.inner is None
+        if type(module) is not Module or not is_model or members.outermost(module) is not module:
+            continue
+        if module not in book.models and (not book.uses_gpu or is_placed(book, module)):  # as an EMA copy
+            book.doubts_of_memory += filter(None, [members.state_of(book, module)[1]])
+            hold(book, module)
     book.look_around()
     roots = [(each.guard, book.ref(each.tensor.value, event.site)) for each in event.roots]
     flags, keeps, mode = [flag_of(guard) for guard, _ in roots], flag_of(event.retains_graph), book.mode()
