@@ -1,6 +1,7 @@
 """`--summary` against real torch. It runs the code that it is given, so give it only trusted code.
 
 scripts PATH...   parameter counts and the peak of live tensors, for training scripts
+t4 DIR            the estimate for CUDA against the published runs in memory_scripts/t4; it runs nothing
 kernelbench DIR   parameter counts of the models in KernelBench's level folders
 torchvision DIR   the same for the classifiers of the `torchvision` source folder DIR
 """
@@ -8,6 +9,7 @@ torchvision DIR   the same for the classifiers of the `torchvision` source folde
 from __future__ import annotations
 
 import argparse
+import csv
 import runpy
 import shutil
 import statistics
@@ -49,9 +51,21 @@ def _peaks(paths: list[Path]) -> None:
             errors.append(models[0].peak_bytes / peak - 1)
             print(f"{script.stem:28} {peak:>13,}  {errors[-1]:+.2%}{remark}")
     sizes = [*map(abs, errors)] or [float("nan")]
-    print(
-        f"{len(errors)} of {len(scripts)} estimated; mean {statistics.mean(sizes):.2%}, worst {max(sizes):.2%}"
-    )
+    print(f"{len(errors)} of {len(scripts)} known; mean {statistics.mean(sizes):.2%}, worst {max(sizes):.2%}")
+
+
+def _t4(folder: Path) -> None:
+    lines = [line for line in (folder / "runs.tsv").read_text().splitlines() if not line.startswith("#")]
+    errors = []
+    for run in csv.DictReader(lines, delimiter="\t"):
+        given = "--model {model} --batch-size {batch} --length {length}".format(**run)
+        (model,) = summarize_paths(folder / "train.py", Settings(with_args=given, gpu_memory="16GB"))
+        assert model.peak_bytes and model.fit and model.parameters == int(run["parameters"]), _why([model])
+        on_card = model.peak_bytes + model.fit.allocator_bytes + model.fit.context_bytes
+        errors.append((model.peak_bytes / int(run["allocated"]) - 1, on_card / int(run["on_card"]) - 1))
+        print(f"{given:52} tensors {errors[-1][0]:+.1%}, with the allowances {errors[-1][1]:+.1%}")
+    for name, column in zip(("tensors", "with the allowances"), zip(*errors, strict=True), strict=True):
+        print(f"{name}: mean {statistics.mean(map(abs, column)):.1%}, worst {max(map(abs, column)):.1%}")
 
 
 def _parameters(build: Callable[[], torch.nn.Module]) -> int:
@@ -85,7 +99,8 @@ def _torchvision(folders: list[Path], scratch: Path) -> Iterator[_Case]:
         build = models.get_model_builder(name)
         side = 299 if "inception" in name else 224
         (script := scratch / "script.py").write_text(
-            f"import torch\nfrom {build.__module__} import {name}\n\n{name}()(torch.randn(2, 3, {side}, {side}))\n"
+            f"import torch\nfrom {build.__module__} import {name}\n"
+            f"{name}()(torch.randn(2, 3, {side}, {side}))\n"
         )
         yield name, script, (count := _parameters(build))
         if name.startswith(("res", "wide", "vgg")):  # these are also known without the source
@@ -111,16 +126,17 @@ def _counts(cases: Iterator[_Case]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("task", choices=("scripts", "kernelbench", "torchvision"))
+    parser.add_argument("task", choices=("scripts", "t4", "kernelbench", "torchvision"))
     parser.add_argument("paths", nargs="+", type=Path)
     arguments = parser.parse_args()
     if arguments.task == "scripts":
-        _peaks(arguments.paths)
-        return
+        return _peaks(arguments.paths)
+    if arguments.task == "t4":
+        return _t4(arguments.paths[0])
     with tempfile.TemporaryDirectory() as scratch:
         cases = _kernelbench if arguments.task == "kernelbench" else _torchvision
         (project := Path(scratch, "project")).mkdir()
-        _counts(cases(arguments.paths, project))
+        return _counts(cases(arguments.paths, project))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
-# These hold the tables against torch, which they import. All other tests reach it through `torch_runner`.
+# These and `test_on_torch.py` import torch. All other tests reach it through `torch_runner`.
 KNOWLEDGE = Path(__file__).with_name("knowledge")
 
 
@@ -14,7 +14,9 @@ def pytest_addoption(parser):
 
 
 def pytest_ignore_collect(collection_path, config):
-    if config.getoption("no_torch") and collection_path == KNOWLEDGE:
+    if config.getoption("no_torch") and (
+        collection_path == KNOWLEDGE or collection_path.name == "test_on_torch.py"
+    ):
         return True
     return True if not config.getoption("long") and collection_path == KNOWLEDGE / "real_frameworks" else None
 

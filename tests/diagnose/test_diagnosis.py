@@ -229,7 +229,7 @@ def test_a_log_without_an_error():
 )
 def test_the_log_tells_the_torch_version(log, version):
     asked = []
-    diagnose(log.encode(), [], lambda target: asked.append(target) or [])
+    diagnose(log.encode(), [], lambda defaults: asked.append(defaults.get("torch_version")) or [])
     assert asked == [version]
 
 

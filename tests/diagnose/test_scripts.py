@@ -25,9 +25,9 @@ def test_the_real_traceback_puts_the_scripts_own_finding_first(script, tmp_path,
     copy = tmp_path / script.name  # a checkout in another place than the one that crashed
     copy.write_text(text, encoding="utf-8")
 
-    def check(version):
+    def check(defaults):
         settings = torchlint.Settings(
-            torch_version=target_of(text) or version or "current", root=str(tmp_path)
+            torch_version=target_of(text) or defaults.get("torch_version", "current"), root=str(tmp_path)
         )
         return torchlint.check_paths([copy], settings)
 

@@ -1,15 +1,15 @@
 """Parameter counts and peaks against real torch."""
 
+import inspect
 import re
 from pathlib import Path
 
 import pytest
+import torch
 
 import torchlint
-
-pytest.importorskip("torch")
-
 from benchmarks.live_bytes import measure
+from torchlint.semantics.summary.members import has_no_parameters
 
 HEADER = """\
 import copy
@@ -32,8 +32,9 @@ def train(model, *shape, optimizer=None):
 _, *_PARTS = re.split(r"^## (.*)\n", (Path(__file__).parent / "data" / "steps.txt").read_text(), flags=re.M)
 STEPS = dict(zip(_PARTS[::2], _PARTS[1::2], strict=True))
 OPTIMIZERS = [
-    "SGD(given, 0.1, 0.9", "SGD(given, 0.1, 0.9, weight_decay=0.1, nesterov=True", "Adam(given", "AdamW(given",
-    "Adam(given, weight_decay=0.1, amsgrad=True", "RMSprop(given", "RMSprop(given, momentum=0.9, centered=True",
+    "SGD(given, 0.1, 0.9", "SGD(given, 0.1, 0.9, weight_decay=0.1, nesterov=True", "Adam(given",
+    "AdamW(given", "Adam(given, weight_decay=0.1, amsgrad=True", "RMSprop(given",
+    "RMSprop(given, momentum=0.9, centered=True",
     "Adagrad(given", "Adadelta(given", "Adamax(given", "NAdam(given", "RAdam(given",
 ]  # fmt: skip
 
@@ -62,3 +63,17 @@ def test_an_optimizer(optimizer, foreach, tmp_path):
         f"foreach={foreach}))\n"
     )
     assert_as_on_torch(tmp_path, code)
+
+
+@pytest.mark.parametrize("name", ["llama", "mixer", "seq2seq"])
+def test_a_script_of_the_benchmark(name, tmp_path):
+    assert_as_on_torch(
+        tmp_path, (Path(__file__).parents[2] / f"benchmarks/memory_scripts/{name}.py").read_text()
+    )
+
+
+def test_the_layers_that_are_taken_to_have_no_parameters_make_none():
+    names = [name for name in dir(torch.nn) if has_no_parameters(name) and name[0].isupper()]
+    sources = {name: inspect.getsource(getattr(torch.nn, name).__init__) for name in names}
+    assert len(names) > 50
+    assert [name for name, text in sources.items() if re.search(r"Parameter\(|Linear\(", text)] == []

@@ -95,7 +95,7 @@ def fix_paths(
 def summarize_paths(
     paths: StrPath | Iterable[StrPath], settings: Settings | None = None, *, jobs: int = 1
 ) -> list[ModelSummary]:
-    """Describe the models of scripts, as `--summary` does. Raises `ValueError` for a file that it cannot read."""
+    """Describe the models of scripts, as `--summary` does. An unreadable file raises `ValueError`."""
     run = LintRun(_configuration(settings), "summary", processes=jobs)
     for failure in run.over(_targets(paths, run)).diagnostics:
         raise ValueError(f"{failure.path}: {failure.message}")

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
-from torchlint.memory.paper import Operation, behaves
-from torchlint.memory.tensors import Tensor
+from torchlint.memory.paper import Op, behaves
+from torchlint.memory.tensors import Fake
 from torchlint.shapes.forms import UnknownError
 
 
 @behaves("sample")
-def _sample(op: Operation) -> Tensor:
+def _sample(op: Op) -> Fake:
     return op.p.new(op.layout)
 
 
 @behaves("rsample log_prob entropy")
-def _computed(op: Operation) -> Any:
+def _computed(op: Op) -> Any:
     built = op.keywords.get("distribution")
     if built is None or built.name not in ("Normal", "Categorical"):
         raise UnknownError
@@ -32,9 +32,9 @@ def _computed(op: Operation) -> Any:
     return p.kernel(op.layout, [logits], [logits], logits.layout.bytes)
 
 
-def _normal(op: Operation, centre: Any, scale: Any) -> Any:
+def _normal(op: Op, centre: Any, scale: Any) -> Any:
     p = op.p
-    scale = scale if type(scale) is Tensor else p("torch.zeros", ())
+    scale = scale if type(scale) is Fake else p("torch.zeros", ())
     if op.name == "rsample":
         return p("Add", p("Mult", p.new(op.layout), scale), centre)
     if op.name == "entropy":

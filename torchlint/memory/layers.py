@@ -8,23 +8,23 @@ from typing import Any, NamedTuple
 
 from torchlint.memory import autocast, kernels
 from torchlint.memory.paper import Built, Paper, layout_of
-from torchlint.memory.tensors import Tensor
+from torchlint.memory.tensors import Fake
 from torchlint.shapes import layers as shapes_of_layers
 from torchlint.shapes import losses, table
 from torchlint.shapes.forms import Form, MismatchError, UnknownError
 
 
-class Layer(NamedTuple):
+class LayerRun(NamedTuple):
     p: Paper
     built: Built
-    weights: Mapping[str, Tensor]
+    weights: Mapping[str, Fake]
     """Its state dict."""
     training: bool
 
-    def part(self, name: str, built: Built) -> Layer:
+    def part(self, name: str, built: Built) -> LayerRun:
         start = f"{name}."
         own = {key.removeprefix(start): each for key, each in self.weights.items() if key.startswith(start)}
-        return Layer(self.p, built, own, self.training)
+        return LayerRun(self.p, built, own, self.training)
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         name = self.built.name
@@ -32,7 +32,7 @@ class Layer(NamedTuple):
         return run(self, *args, **keywords)
 
     @property
-    def affine(self) -> list[Tensor]:
+    def affine(self) -> list[Fake]:
         return [self.weights[key] for key in ("weight", "bias") if key in self.weights]
 
 
@@ -53,14 +53,14 @@ def forward(pattern: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     return register
 
 
-def _as_its_function(layer: Layer, /, *args: Any, **keywords: Any) -> Any:
+def _as_its_function(layer: LayerRun, /, *args: Any, **keywords: Any) -> Any:
     """Most layers pass on their constructor's arguments as they are."""
     name, given, named = layer.built
     function = _FUNCTIONS.get(name) or re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
     return layer.p(function, *args, *given, **named, **keywords)
 
 
-def _result(layer: Layer, x: Tensor) -> Any:
+def _result(layer: LayerRun, x: Fake) -> Any:
     name, args, keywords = layer.built
     try:
         described = table.apply(f"nn.{name}", args, keywords)
@@ -72,32 +72,32 @@ def _result(layer: Layer, x: Tensor) -> Any:
 
 
 @forward("Identity")
-def _identity(layer: Layer, x: Any, *others: Any) -> Any:
+def _identity(layer: LayerRun, x: Any, *others: Any) -> Any:
     return x
 
 
 @forward("Flatten|Unflatten")
-def _reshape(layer: Layer, x: Tensor) -> Any:
+def _reshape(layer: LayerRun, x: Fake) -> Any:
     return layer.p("reshape", x, _result(layer, x).dims)
 
 
 @forward("Linear")
-def _linear(layer: Layer, input: Tensor) -> Any:
+def _linear(layer: LayerRun, input: Fake) -> Any:
     return layer.p("linear", input, *layer.affine)
 
 
 @forward("PReLU")
-def _prelu(layer: Layer, x: Tensor) -> Any:
+def _prelu(layer: LayerRun, x: Fake) -> Any:
     return layer.p("prelu", x, *layer.affine)
 
 
 @forward("Embedding")
-def _embedding(layer: Layer, input: Tensor) -> Any:
+def _embedding(layer: LayerRun, input: Fake) -> Any:
     return layer.p("torch.nn.functional.embedding", input, *layer.affine)
 
 
 @forward(r"Conv(Transpose)?\dd")
-def _convolution(layer: Layer, input: Tensor) -> Tensor:
+def _convolution(layer: LayerRun, input: Fake) -> Fake:
     p, inputs = layer.p, [input, *layer.affine]
     layout = layout_of(_result(layer, input))
     if layer.built.get(8, "padding_mode", "zeros") in ("reflect", "replicate", "circular"):
@@ -114,37 +114,37 @@ def _convolution(layer: Layer, input: Tensor) -> Tensor:
 
 
 @forward(r"(Batch|Instance)Norm\dd|SyncBatchNorm")
-def _channel_norm(layer: Layer, input: Tensor) -> Tensor:
+def _channel_norm(layer: LayerRun, input: Fake) -> Fake:
     groups = input.shape[1] * (input.shape[0] if layer.built.name.startswith("Instance") else 1)
     return kernels.normalise(layer.p, input, groups, layer.affine)
 
 
 @forward("GroupNorm")
-def _group_norm(layer: Layer, input: Tensor) -> Any:
+def _group_norm(layer: LayerRun, input: Fake) -> Any:
     return layer.p("group_norm", input, layer.built.get(0, "num_groups"), *layer.affine)
 
 
 @forward("LayerNorm|RMSNorm")
-def _layer_norm(layer: Layer, input: Tensor) -> Any:
+def _layer_norm(layer: LayerRun, input: Fake) -> Any:
     inner = layer.built.get(0, "normalized_shape")
     name = "layer_norm" if layer.built.name == "LayerNorm" else "rms_norm"
     return layer.p(name, input, inner if type(inner) is tuple else (inner,), *layer.affine)
 
 
 @forward(r"(Alpha)?Dropout(\dd)?")
-def _dropout(layer: Layer, input: Tensor) -> Any:
+def _dropout(layer: LayerRun, input: Fake) -> Any:
     built, name = layer.built, layer.built.name.lower().removeprefix("alpha")
     return layer.p(name, input, built.get(0, "p", 0.5), layer.training, built.get(1, "inplace", False))
 
 
 @forward(r"MaxPool\dd")
-def _max_pool(layer: Layer, x: Tensor) -> Any:
+def _max_pool(layer: LayerRun, x: Fake) -> Any:
     name, args, keywords = layer.built
     keys = ("kernel_size", "stride", "padding", "dilation", "return_indices", "ceil_mode")
     return layer.p(f"max_pool{name[-2:]}", x, **dict(zip(keys, args, strict=False)), **keywords)
 
 
 @forward(r"\w+Pad\dd|Upsampling\w+")
-def _resample(layer: Layer, x: Tensor) -> Tensor:
+def _resample(layer: LayerRun, x: Fake) -> Fake:
     result: Form = _result(layer, x)
     return layer.p.kernel(layout_of(result), [x], [x] * layer.built.name.startswith("Re"))

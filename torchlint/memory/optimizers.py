@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from torchlint.memory.paper import Built, Paper
-from torchlint.memory.tensors import STATE, Storage, Tensor
+from torchlint.memory.tensors import STATE, Fake, Storage
 
 
 class _Needs(NamedTuple):
@@ -46,7 +46,7 @@ def takes_all_at_once(built: Built, on_gpu: bool) -> bool:
     return not built.keywords.get("fused") and bool(on_gpu if chosen is None else chosen)
 
 
-def step(p: Paper, built: Built, groups: Sequence[Sequence[Tensor]], state: dict[Tensor, Storage]) -> None:
+def step(p: Paper, built: Built, groups: Sequence[Sequence[Fake]], state: dict[Fake, Storage]) -> None:
     needs = KINDS[built.name]
     decays = needs.decay_at is not None and built.get(needs.decay_at, "weight_decay", 0) != 0
     for group in groups:

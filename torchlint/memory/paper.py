@@ -9,15 +9,17 @@ from typing import Any, NamedTuple, TypeVar
 
 from torchlint.memory import autocast
 from torchlint.memory.tensors import (
+    GRADIENTS,
     SAVED,
     TEMPORARY,
+    WEIGHTS,
     Derivative,
+    Fake,
     Gradients,
     Heap,
-    Layout,
     Node,
     Storage,
-    Tensor,
+    Strided,
     dense,
 )
 from torchlint.shapes import dtypes, table
@@ -25,7 +27,7 @@ from torchlint.shapes.forms import Form, MismatchError, UnknownError
 
 BehaviourT = TypeVar("BehaviourT", bound=Callable[..., Any])
 
-BEHAVIOURS: dict[str, Callable[[Operation], Any]] = {}
+BEHAVIOURS: dict[str, Callable[[Op], Any]] = {}
 _OURS = ("device", "distribution")
 """Keywords that the tape adds."""
 _SPELLINGS = {
@@ -78,14 +80,20 @@ def among(given: Any, kind: type) -> list[Any]:
     return found
 
 
-def layout_of(form: Any, order: Sequence[int] | None = None) -> Layout:
+def layout_of(form: Any, order: Sequence[int] | None = None) -> Strided:
     if type(form) is not Form or not all(isinstance(size, int) for size in form.dims):
         raise UnknownError
     dtype = dtypes.FLOAT if form.dtype in ("", dtypes.FLOATING) else form.dtype
     return dense((size for size in form.dims if isinstance(size, int)), dtype, order)
 
 
-class Operation(NamedTuple):
+def gradient_of(x: Fake, layout: Strided) -> tuple[Strided, str] | None:
+    """What to make for it, and as which part."""
+    is_of_weight = x.storage.part == WEIGHTS and layout.shape == x.shape
+    return (layout, GRADIENTS if is_of_weight else TEMPORARY) if x.needs_grad else None
+
+
+class Op(NamedTuple):
     p: Paper
     name: str
     args: Sequence[Any]
@@ -102,30 +110,30 @@ class Operation(NamedTuple):
         return self.keywords.get(keyword, default)
 
     @property
-    def x(self) -> Tensor:
+    def x(self) -> Fake:
         first = self.get(0, "input")
-        if type(first) is not Tensor:
+        if type(first) is not Fake:
             raise UnknownError
         return first
 
     @property
-    def tensors(self) -> list[Tensor]:
-        return among([self.args, self.keywords], Tensor)
+    def tensors(self) -> list[Fake]:
+        return among([self.args, self.keywords], Fake)
 
     @property
-    def layout(self) -> Layout:
+    def layout(self) -> Strided:
         return layout_of(self.result[0] if type(self.result) is tuple else self.result)
 
 
 class Paper:
     def __init__(self, on_gpu: bool) -> None:
         self.heap, self.on_gpu = Heap(), on_gpu
-        self.grad_enabled, self.on_host = True, False
+        self.grad_enabled, self.on_host, self.fuses_attention = True, False, True
         self.autocast = ""
-        self.casts: dict[Tensor, Tensor] = {}
+        self.casts: dict[Fake, Fake] = {}
         """Autocast keeps its copies of the weights until its block ends."""
         self.loops: frozenset[Hashable] = frozenset()
-        self.shards: dict[Tensor, int] = {}
+        self.shards: dict[Fake, int] = {}
         """For a sharded weight, the number of processes that share it."""
         self.notes: list[str] = []
         self._numbers = count()
@@ -137,8 +145,8 @@ class Paper:
         short = _SPELLINGS.get(last := rule.rpartition(".")[2], last)
         dtype = "" if in_place else autocast.dtype_for(short, self.autocast, self.on_gpu)
         if dtype and not (self.on_gpu and autocast.takes_half_itself(short, self.autocast)):
-            args, keywords = mapped((args, keywords), Tensor, lambda each: self.autocasted(each, dtype))
-        forms, named = mapped((args, keywords), Tensor, lambda each: each.form)
+            args, keywords = mapped((args, keywords), Fake, lambda each: self.autocasted(each, dtype))
+        forms, named = mapped((args, keywords), Fake, lambda each: each.form)
         named = {key: each for key, each in named.items() if key not in _OURS}
         try:
             result = table.apply(rule, forms, named)
@@ -151,11 +159,11 @@ class Paper:
             and result.dtype in (*dtypes.FLOATS * bool(dtype), "", dtypes.FLOATING)
         ):
             result = result.typed(own)
-        operation = Operation(self, short, args, keywords, result, in_place, self.autocast)
+        operation = Op(self, short, args, keywords, result, in_place, self.autocast)
         with self.unmixed():
             return (BEHAVIOURS.get(short) or BEHAVIOURS[""])(operation)
 
-    def autocasted(self, x: Tensor, dtype: str) -> Tensor:
+    def autocasted(self, x: Fake, dtype: str) -> Fake:
         if x.dtype == dtype or x.dtype not in (*dtypes.HALVES, dtypes.FLOAT):
             return x
         if x in self.casts and dtype in dtypes.HALVES:
@@ -173,35 +181,35 @@ class Paper:
         finally:
             self.autocast = outer
 
-    def new(self, layout: Layout, part: str = TEMPORARY) -> Tensor:
-        return Tensor(layout, self.scratch(layout.bytes, part))
+    def new(self, layout: Strided, part: str = TEMPORARY) -> Fake:
+        return Fake(layout, self.scratch(layout.bytes, part))
 
     def scratch(self, size: float, part: str = TEMPORARY) -> Storage:
         return Storage(self.heap, int(size), part, self.on_host)
 
-    def copy(self, x: Tensor, layout: Layout) -> Tensor:
+    def copy(self, x: Fake, layout: Strided) -> Fake:
         """The gradient passes through as it is, and the engine gives it the dtype of `x`."""
         return self.record(self.new(layout), [x], lambda grads: grads)
 
-    def records(self, inputs: Iterable[Tensor]) -> bool:
+    def records(self, inputs: Iterable[Fake]) -> bool:
         return self.grad_enabled and any(each.needs_grad for each in inputs)
 
     def record(
-        self, result: Tensor, inputs: Sequence[Tensor], derive: Derivative, saved: Iterable[object] = ()
-    ) -> Tensor:
+        self, result: Fake, inputs: Sequence[Fake], derive: Derivative, saved: Iterable[object] = ()
+    ) -> Fake:
         self.record_all([result], inputs, derive, saved)
         return result
 
     def record_all(
         self,
-        results: Sequence[Tensor],
-        inputs: Sequence[Tensor],
+        results: Sequence[Fake],
+        inputs: Sequence[Fake],
         derive: Derivative,
         saved: Iterable[object] = (),
     ) -> None:
         if not self.records(inputs) or not any(each.dtype in dtypes.FLOATS for each in results):
             return
-        kept = [each.storage if type(each) is Tensor else each for each in saved]
+        kept = [each.storage if type(each) is Fake else each for each in saved]
         for each in kept:
             if type(each) is Storage and each.part == TEMPORARY and not each.is_host:
                 each.become(SAVED)
@@ -211,17 +219,17 @@ class Paper:
             if each.dtype in dtypes.FLOATS:
                 each.node, each.slot, each.needs_grad = node, slot, True
 
-    def fresh(self, inputs: Sequence[Tensor], spare: float = 0, layout: Layout | None = None) -> Derivative:
+    def fresh(self, inputs: Sequence[Fake], spare: float = 0, layout: Strided | None = None) -> Derivative:
         """One that makes a new gradient for each input, in that `layout` or the input's own shape.
 
         Beside the first of them it holds `spare` bytes.
         """
-        wanted = [layout or dense(x.shape, x.dtype) if x.needs_grad else None for x in inputs]
+        wanted = [gradient_of(x, layout or dense(x.shape, x.dtype)) for x in inputs]
 
         def derive(_: Gradients) -> Gradients:
             made: Gradients = []
             for each in wanted:
-                made.append(each and self.new(each))
+                made.append(each and self.new(*each))
                 if each and sum(map(bool, made)) == 1:
                     self.scratch(spare)
             return made
@@ -229,8 +237,8 @@ class Paper:
         return derive
 
     def kernel(
-        self, layout: Layout, inputs: Sequence[Tensor], saved: Iterable[object] = (), spare: float = 0
-    ) -> Tensor:
+        self, layout: Strided, inputs: Sequence[Fake], saved: Iterable[object] = (), spare: float = 0
+    ) -> Fake:
         """One new tensor, and in the backward pass one for each input."""
         return self.record(self.new(layout), inputs, self.fresh(inputs, spare), saved)
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from torchlint.knowledge.operations import operation
 from torchlint.memory import views
-from torchlint.memory.paper import Operation, behaves, layout_of, mapped
-from torchlint.memory.tensors import DATA, Gradients, Layout, Tensor, dense
+from torchlint.memory.paper import Op, behaves, layout_of, mapped
+from torchlint.memory.tensors import DATA, Fake, Gradients, Strided, dense
 from torchlint.shapes import dtypes
 from torchlint.shapes.forms import Form, UnknownError
 from torchlint.shapes.pointwise import broadcast_dims
@@ -28,27 +28,27 @@ _NEED_THEIR_OLD_INPUT = ("relu6", "hardtanh", "silu", "mish", "hardswish", "hard
 _LIKE = {"vector_norm": "norm", "copy": "copy_"}
 
 
-def _like_operands(op: Operation) -> Layout:
+def _like_operands(op: Op) -> Strided:
     """The result lies in memory as the first operand of its shape does."""
     model = next((each.layout for each in op.tensors if each.shape == op.layout.shape), None)
     return layout_of(op.result, model.order if model else None)
 
 
-def _written(x: Tensor, made: Tensor) -> Tensor:
+def _written(x: Fake, made: Fake) -> Fake:
     """`x` takes the history of an operation that wrote into it."""
     if made.node is not None and not (x.needs_grad and x.node is None):
         x.node, x.slot, x.needs_grad = made.node, made.slot, True
     return x
 
 
-def _finish(op: Operation, layout: Layout, derive: Any, saved: list[object], keeps_result: bool) -> Tensor:
-    made = Tensor(op.x.layout, op.x.storage) if op.in_place else op.p.new(layout)
+def _finish(op: Op, layout: Strided, derive: Any, saved: list[object], keeps_result: bool) -> Fake:
+    made = Fake(op.x.layout, op.x.storage) if op.in_place else op.p.new(layout)
     op.p.record(made, op.tensors, derive, [*saved, made] if keeps_result else saved)
     return _written(op.x, made) if op.in_place else made
 
 
 @behaves("Add Sub")
-def _add(op: Operation) -> Tensor:
+def _add(op: Op) -> Fake:
     p, layout, count = op.p, _like_operands(op), len(op.tensors)
     is_negated = op.name == "Sub" and getattr(op.args[-1], "needs_grad", False)
     return _finish(
@@ -61,7 +61,7 @@ def _add(op: Operation) -> Tensor:
 
 
 @behaves("Mult Div")
-def _multiply(op: Operation) -> Tensor:
+def _multiply(op: Op) -> Fake:
     p, (one, other), layout = op.p, (op.get(0, "input"), op.get(1, "other")), _like_operands(op)
     first, second = (getattr(each, "needs_grad", False) for each in (one, other))
     saved: list[object] = [other] if first or (second and op.name == "Div") else []
@@ -72,29 +72,29 @@ def _multiply(op: Operation) -> Tensor:
 
 
 @behaves("sum")
-def _sum(op: Operation) -> Tensor:
-    spread = Layout(op.x.shape, (0,) * len(op.x.shape), op.layout.dtype)
+def _sum(op: Op) -> Fake:
+    spread = Strided(op.x.shape, (0,) * len(op.x.shape), op.layout.dtype)
 
     def derive(grads: Gradients) -> Gradients:
-        return [each and Tensor(spread, each.storage) for each in grads]
+        return [each and Fake(spread, each.storage) for each in grads]
 
     return op.p.record(op.p.new(op.layout), [op.x], derive)
 
 
 @behaves("softmax log_softmax softmin")
-def _softmax(op: Operation) -> Tensor:
+def _softmax(op: Op) -> Fake:
     made = op.p.new(op.layout)
     return op.p.record(made, [op.x], op.p.fresh([op.x]), [made])
 
 
 @behaves("normalize")
-def _normalize(op: Operation) -> Any:
+def _normalize(op: Op) -> Any:
     length = op.p("clamp", op.p("norm", op.x, 2, op.get(2, "dim", 1), True), 0)
     return op.p("Div", op.x, views.expand(op.p, length, op.x.shape))
 
 
 @behaves("cosine_similarity")
-def _cosine(op: Operation) -> Any:
+def _cosine(op: Op) -> Any:
     p, axis, (one, other) = op.p, op.get(2, "dim", 1), op.tensors
     shape = layout_of(Form(broadcast_dims(one.shape, other.shape, other.form))).shape
     one, other = (p("normalize", views.expand(p, each, shape), 2, axis) for each in op.tensors)
@@ -102,7 +102,7 @@ def _cosine(op: Operation) -> Any:
 
 
 @behaves("dropout dropout1d dropout2d dropout3d alpha_dropout")
-def _dropout(op: Operation) -> Any:
+def _dropout(op: Op) -> Any:
     p, x = op.p, op.x
     if op.get(1, "p", 0.5) == 0 or not op.get(2, "training", True):
         return x
@@ -115,18 +115,18 @@ def _dropout(op: Operation) -> Any:
 
 
 @behaves("setitem")
-def _write_into(op: Operation) -> Tensor:
-    inputs = [op.x, *(each for each in op.args[2:] if type(each) is Tensor)]
-    return _written(op.x, op.p.record(Tensor(op.x.layout, op.x.storage), inputs, op.p.fresh(inputs)))
+def _write_into(op: Op) -> Fake:
+    inputs = [op.x, *(each for each in op.args[2:] if type(each) is Fake)]
+    return _written(op.x, op.p.record(Fake(op.x.layout, op.x.storage), inputs, op.p.fresh(inputs)))
 
 
 @behaves(
-    "tensor as_tensor from_numpy zeros ones empty rand randn full randint randperm normal eye arange linspace "
-    "logspace zeros_like ones_like empty_like full_like rand_like randn_like randint_like new_zeros new_ones "
-    "new_empty new_full new_tensor Tensor FloatTensor LongTensor ByteTensor BoolTensor IntTensor DoubleTensor "
-    "HalfTensor one_hot bernoulli generate_square_subsequent_mask"
+    "tensor as_tensor from_numpy zeros ones empty rand randn full randint randperm normal eye arange "
+    "linspace logspace zeros_like ones_like empty_like full_like rand_like randn_like randint_like new_zeros "
+    "new_ones new_empty new_full new_tensor Tensor FloatTensor LongTensor ByteTensor BoolTensor IntTensor "
+    "DoubleTensor HalfTensor one_hot bernoulli generate_square_subsequent_mask"
 )
-def _make(op: Operation) -> Tensor:
+def _make(op: Op) -> Fake:
     if op.in_place:
         return op.x
     made = op.p.new(op.layout) if op.tensors else op.p.new(op.layout, DATA)
@@ -135,7 +135,7 @@ def _make(op: Operation) -> Tensor:
 
 
 @behaves("")
-def _by_the_table(op: Operation) -> Any:
+def _by_the_table(op: Op) -> Any:
     p, inputs = op.p, op.tensors
     if op.name in _WITH_INPLACE and op.get(_WITH_INPLACE[op.name], "inplace"):
         op = op._replace(in_place=True)
@@ -150,9 +150,9 @@ def _by_the_table(op: Operation) -> Any:
     return _finish(op, layout, p.fresh(inputs, spare, layout if is_pointwise else None), saved, keeps_result)
 
 
-def _saved(op: Operation) -> tuple[list[object], bool]:
+def _saved(op: Op) -> tuple[list[object], bool]:
     name, is_alone = _LIKE.get(op.name, op.name), len(op.tensors) == 1
-    variants = ("reflected",) if type(op.args[0]) is not Tensor else ("number",) if is_alone else ()
+    variants = ("reflected",) if type(op.args[0]) is not Fake else ("number",) if is_alone else ()
     spec = next(filter(None, (operation(name, each) for each in (*variants, "-", "function"))), None)
     if spec is None:
         raise UnknownError
@@ -171,7 +171,7 @@ def _saved(op: Operation) -> tuple[list[object], bool]:
     return saved, "result" in kept
 
 
-def _with_indices(op: Operation) -> Any:
+def _with_indices(op: Op) -> Any:
     """As `max` along an axis, which keeps the indices, or `var_mean`, which keeps its input."""
     made = mapped(op.result, Form, lambda each: op.p.new(layout_of(each)))
     whole = [each for each in made if each.dtype not in dtypes.FLOATS]

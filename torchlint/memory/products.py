@@ -5,8 +5,8 @@ from __future__ import annotations
 from math import prod
 from typing import Any
 
-from torchlint.memory.paper import Operation, Paper, behaves
-from torchlint.memory.tensors import Sizes, Tensor, dense
+from torchlint.memory.paper import Op, Paper, behaves
+from torchlint.memory.tensors import Fake, Sizes, dense
 from torchlint.memory.views import contiguous, expand, permute, reshape
 from torchlint.shapes import dtypes
 from torchlint.shapes.forms import DType, UnknownError
@@ -16,34 +16,34 @@ _HEADS_INSIDE = (0, 2, 1, 3)
 _LOG_SUM_BYTES = 4
 
 
-def _multiply(p: Paper, one: Tensor, other: Tensor, shape: Sizes, bias: Tensor | None = None) -> Tensor:
+def _multiply(p: Paper, one: Fake, other: Fake, shape: Sizes, bias: Fake | None = None) -> Fake:
     saved = [one] * other.needs_grad + [other] * one.needs_grad
     return p.kernel(dense(shape, one.dtype), [one, other, *filter(None, [bias])], saved)
 
 
 @behaves("mm bmm mv dot outer ger")
-def _plain(op: Operation) -> Tensor:
+def _plain(op: Op) -> Fake:
     one, other = op.tensors
     return _multiply(op.p, one, other, op.layout.shape)
 
 
 @behaves("addmm baddbmm")
-def _with_bias(op: Operation) -> Tensor:
+def _with_bias(op: Op) -> Fake:
     bias, one, other = op.tensors
     return _multiply(op.p, one, other, op.layout.shape, bias)
 
 
-def _rows(p: Paper, x: Tensor) -> Tensor:
+def _rows(p: Paper, x: Fake) -> Fake:
     return reshape(p, x, (prod(x.shape[:-1]), x.shape[-1]))
 
 
-def _turned(p: Paper, x: Tensor) -> Tensor:
+def _turned(p: Paper, x: Fake) -> Fake:
     rank = len(x.shape)
     return permute(p, x, [*range(rank - 2), rank - 1, rank - 2]) if rank > 1 else x
 
 
 @behaves("matmul")
-def _matmul(op: Operation) -> Tensor:
+def _matmul(op: Op) -> Fake:
     p, (one, other), shape = op.p, op.tensors, op.layout.shape
     if len(one.shape) <= 2 and len(other.shape) <= 2:
         return _multiply(p, one, other, shape)
@@ -63,7 +63,7 @@ def _matmul(op: Operation) -> Tensor:
 
 
 @behaves("linear")
-def _linear(op: Operation) -> Any:
+def _linear(op: Op) -> Any:
     p, x, weight, bias, shape = op.p, op.x, op.get(1, "weight"), op.get(2, "bias"), op.layout.shape
     rows = _rows(p, x)
     is_fused = len(x.shape) == 2 or x.layout.is_contiguous
@@ -73,7 +73,7 @@ def _linear(op: Operation) -> Any:
 
 
 @behaves("einsum")
-def _einsum(op: Operation) -> Tensor:
+def _einsum(op: Op) -> Fake:
     """From left to right, each pair as one batched product."""
     p, tensors, shape = op.p, op.tensors, op.layout.shape
     given, arrow, wanted = str(op.args[0]).replace(" ", "").partition("->")
@@ -98,16 +98,14 @@ def _letters(term: str, rank: int) -> str:
     return term.replace("...", "".join(map(str, reversed(range(rank - len(term) + 3)))))
 
 
-def _contract(
-    p: Paper, one: Tensor, left: str, other: Tensor, right: str, kept: set[str]
-) -> tuple[Tensor, str]:
+def _contract(p: Paper, one: Fake, left: str, other: Fake, right: str, kept: set[str]) -> tuple[Fake, str]:
     sizes = dict(zip(right, other.shape, strict=True)) | dict(zip(left, one.shape, strict=True))
     if any(sizes[name] != size for name, size in zip(right, other.shape, strict=True)):
         raise UnknownError
     shared, summed = ([c for c in left if c in right and (c in kept) is stays] for stays in (True, False))
     rows, columns = [c for c in left if c not in right], [c for c in right if c not in left]
 
-    def arranged(x: Tensor, names: str, *groups: list[str]) -> Tensor:
+    def arranged(x: Fake, names: str, *groups: list[str]) -> Fake:
         x = permute(p, x, [names.index(name) for group in groups for name in group])
         return reshape(p, x, tuple(prod(sizes[name] for name in group) for group in groups))
 
@@ -117,17 +115,18 @@ def _contract(
     return reshape(p, made, tuple(sizes[name] for name in names)), names
 
 
-def as_added(p: Paper, mask: Tensor | None, dtype: str) -> Tensor | None:
+def as_added(p: Paper, mask: Fake | None, dtype: str) -> Fake | None:
     return p.new(dense(mask.shape, dtype)) if mask is not None and mask.dtype == dtypes.BOOL else mask
 
 
 @behaves("scaled_dot_product_attention")
-def _attention(op: Operation) -> Any:
+def _attention(op: Op) -> Any:
     p, inputs = op.p, [op.get(at, name) for at, name in enumerate(("query", "key", "value"))]
     query, rate = inputs[0], op.get(4, "dropout_p", 0)
     mask = as_added(p, op.get(3, "attn_mask"), query.dtype)
     fits_the_cpu = rate == 0 and not (mask and mask.needs_grad) and query.shape[-1] == inputs[2].shape[-1]
-    if len(query.shape) != 4 or not (query.dtype != dtypes.DOUBLE if p.on_gpu else fits_the_cpu):
+    has_kernel = len(query.shape) == 4 and (query.dtype != dtypes.DOUBLE if p.on_gpu else fits_the_cpu)
+    if not (has_kernel and p.fuses_attention):
         return _spelled_out(op, inputs, mask)
     made = p.new(dense(op.layout.shape, query.dtype, _HEADS_INSIDE if p.on_gpu else query.layout.order))
     log_sums = p.scratch(prod(query.shape[:-1]) * _LOG_SUM_BYTES)
@@ -143,16 +142,17 @@ def _attention(op: Operation) -> Any:
     )
 
 
-def _spelled_out(op: Operation, inputs: list[Tensor], mask: Tensor | None) -> Any:
+def _spelled_out(op: Op, inputs: list[Fake], mask: Fake | None) -> Any:
     p, dtype = op.p, inputs[0].dtype
     query, key, value = (p("float", each) if dtype in dtypes.HALVES else each for each in inputs)
-    query = p("Mult", query, 1.0)
+    scaled = p("Mult", query, 1.0)
     if op.get(5, "is_causal"):
         mask = p.new(dense((query.shape[-2], key.shape[-2]), query.dtype))
     if op.keywords.get("enable_gqa"):
         key, value = (p.kernel(dense((*query.shape[:-2], *x.shape[-2:]), x.dtype), [x]) for x in (key, value))
-    scores = p("matmul", query, p("Mult", _turned(p, key), 1.0))
+    scores = p("matmul", scaled, p("Mult", _turned(p, key), 1.0))
     scores = scores if mask is None else p("Add", scores, mask)
     scores = p("softmax", scores, -1)
     scores = p("dropout", scores, op.get(4, "dropout_p", 0))
-    return p("to", p("matmul", scores, value), DType(dtype))
+    returned = p("to", scores, DType(dtype)), p("matmul", scores, value)  # the kernel gives the weights too
+    return p("to", returned[1], DType(dtype))

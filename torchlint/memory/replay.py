@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from torchlint.memory import optimizers, tape
 from torchlint.memory.backward import OpenLoopError, backward
-from torchlint.memory.layers import Layer
+from torchlint.memory.layers import LayerRun
 from torchlint.memory.paper import Built, Paper, among, layout_of, mapped
 from torchlint.memory.tape import DTypeOf, Ref
-from torchlint.memory.tensors import DATA, GRADIENTS, WEIGHTS, Gradients, Storage, Tensor, dense
+from torchlint.memory.tensors import DATA, GRADIENTS, WEIGHTS, Fake, Gradients, Storage, dense
 from torchlint.shapes import dtypes, losses
 from torchlint.shapes.forms import DType, UnknownError
 
@@ -55,7 +55,7 @@ class _Lost(NamedTuple):
     is_computed: bool
 
 
-_Names = dict[Ref, Tensor | _Lost]
+_Names = dict[Ref, Fake | _Lost]
 
 
 def replay(entries: Sequence[tape.Entry], on_gpu: bool, changes: Changes) -> Peak:
@@ -68,9 +68,9 @@ def replay(entries: Sequence[tape.Entry], on_gpu: bool, changes: Changes) -> Pea
 class _Player:
     def __init__(self, p: Paper, changes: Changes) -> None:
         self.p, self.changes = p, changes
-        self.weights: dict[Ref, Tensor] = {}
+        self.weights: dict[Ref, Fake] = {}
         self.dtypes: dict[Ref, str] = {}
-        self.states: dict[Hashable, dict[Tensor, Storage]] = defaultdict(dict)
+        self.states: dict[Hashable, dict[Fake, Storage]] = defaultdict(dict)
         self.buckets: list[Storage] = []
         self.gathered = (0, 0)
         """The bytes that sharding adds in the forward and in the backward pass."""
@@ -86,9 +86,9 @@ class _Player:
                 case tape.Drop(refs):
                     for ref in refs:
                         names.pop(ref, None)
-                case tape.Region(inner, is_checkpoint) if is_checkpoint or self.changes.checkpoints_blocks:
+                case tape.Stretch(inner, is_checkpoint) if is_checkpoint or self.changes.checkpoints_blocks:
                     self._checkpoint(inner, names)
-                case tape.Region(inner):
+                case tape.Stretch(inner):
                     self.play(inner, names)
                 case tape.Hold(weights):
                     self._hold(weights, names)
@@ -97,11 +97,11 @@ class _Player:
                 case tape.Need(refs):
                     _insist([self._look_up(each, names) for each in refs])
                 case tape.SetTrainable(ref, flag):
-                    if type(found := self._look_up(ref, names)) is Tensor and found.node is None:
+                    if type(found := self._look_up(ref, names)) is Fake and found.node is None:
                         found.needs_grad = flag
-                case tape.Backward():
+                case tape.Derive():
                     self._backward(entry, names)
-                case tape.Step():
+                case tape.Update():
                     self._step(entry, names)
                 case tape.Clear(parameters) if not self.changes.accumulates:
                     for each in self._tensors(parameters, names):
@@ -109,7 +109,7 @@ class _Player:
                 case tape.Distribute():
                     self._distribute(entry)
 
-    def _look_up(self, ref: Ref, names: _Names) -> Tensor | _Lost:
+    def _look_up(self, ref: Ref, names: _Names) -> Fake | _Lost:
         if ref in self.weights:
             return self.weights[ref]
         if ref not in names:
@@ -121,17 +121,17 @@ class _Player:
             self.p.on_host = False
         return names[ref]
 
-    def _tensors(self, refs: Sequence[Ref], names: _Names) -> list[Tensor]:
-        return among([self.weights.get(each) or names.get(each) for each in refs], Tensor)
+    def _tensors(self, refs: Sequence[Ref], names: _Names) -> list[Fake]:
+        return among([self.weights.get(each) or names.get(each) for each in refs], Fake)
 
     def _hold(self, weights: Mapping[Ref, str], names: _Names) -> None:
         for ref, dtype in weights.items():
             if ref in self.weights:
                 continue
             old = names.pop(ref, None)
-            form = old.form if type(old) is Tensor else ref.form
+            form = old.form if type(old) is Fake else ref.form
             layout = layout_of(form.typed(dtype) if form.dtype in dtypes.FLOATS else form)
-            if type(old) is not Tensor or old.dtype != layout.dtype:
+            if type(old) is not Fake or old.dtype != layout.dtype:
                 del old
                 old = self.p.new(layout)
             old.storage.become(WEIGHTS)
@@ -145,6 +145,7 @@ class _Player:
     def _enter(self, mode: tape.Mode) -> None:
         p = self.p
         p.grad_enabled, p.loops = mode.grad_enabled and self.records, mode.loops
+        p.fuses_attention = mode.fuses_attention
         p.autocast = mode.autocast or self.changes.autocast * bool(self.weights)
         if not p.autocast:
             p.casts.clear()
@@ -156,7 +157,7 @@ class _Player:
         )
         args, keywords, weights = mapped(given, DTypeOf, lambda each: DType(self._dtype(each.ref)))
         args = self._with_target(entry, list(args))
-        inputs = among([args, keywords, weights], Tensor)
+        inputs = among([args, keywords, weights], Fake)
         self._enter(entry.mode)
         if weights and self.in_pass is None:
             self.in_pass = p.scratch(self.gathered[0], WEIGHTS)
@@ -167,7 +168,7 @@ class _Player:
             self._place(entry, inputs)
             try:
                 if isinstance(entry.what, Built):
-                    made = Layer(p, entry.what, weights, entry.training)(*args, **keywords)
+                    made = LayerRun(p, entry.what, weights, entry.training)(*args, **keywords)
                 else:
                     made = p(entry.what, *args, **keywords)
             except UnknownError:
@@ -190,7 +191,7 @@ class _Player:
         """The scores tell how large a loss's target is."""
         name = losses.BY_LAYER.get(entry.what.name, "") if isinstance(entry.what, Built) else entry.what
         match args:
-            case [Tensor(shape=shape, dtype=dtype), _Lost(is_computed=False), *_] if (
+            case [Fake(shape=shape, dtype=dtype), _Lost(is_computed=False), *_] if (
                 name in losses.BY_LAYER.values()
             ):
                 layout = (
@@ -199,7 +200,7 @@ class _Player:
                 args[1] = self.p.new(layout, DATA)
         return args
 
-    def _place(self, entry: tape.Compute, inputs: list[Tensor]) -> None:
+    def _place(self, entry: tape.Compute, inputs: list[Fake]) -> None:
         """What meets a tensor of the device was moved there, by a framework if not by the script."""
         p, device = self.p, entry.keywords.get("device")
         if not p.on_gpu:
@@ -209,22 +210,22 @@ class _Player:
             if each.storage.is_host:
                 each.storage.become(each.storage.part)
 
-    def _backward(self, entry: tape.Backward, names: _Names) -> None:
+    def _backward(self, entry: tape.Derive, names: _Names) -> None:
         p, roots = self.p, [self._look_up(each, names) for each in entry.roots]
         _insist(roots)
-        if not any(each.needs_grad for each in among(roots, Tensor)):
+        if not any(each.needs_grad for each in among(roots, Fake)):
             raise NoEstimateError(entry.origin)
         self._enter(entry.mode)
         p.casts.clear()
         p.heap.phase, self.in_pass = "backward pass", None
         self.in_pass = p.scratch(self.gathered[1], GRADIENTS)
         try:
-            backward(p, [(each, p.new(each.layout)) for each in among(roots, Tensor)], entry.keeps_graph)
+            backward(p, [(each, p.new(each.layout)) for each in among(roots, Fake)], entry.keeps_graph)
         except OpenLoopError as error:
             raise NoEstimateError(error.loop) from None
         p.heap.phase, self.in_pass = "forward pass", None
 
-    def _step(self, entry: tape.Step, names: _Names) -> None:
+    def _step(self, entry: tape.Update, names: _Names) -> None:
         built = self.changes.optimizer or entry.built
         if self.changes.fuses_optimizer:
             built = built._replace(keywords={**built.keywords, "fused": True})
@@ -265,11 +266,11 @@ class _Player:
         self.records = False
         self.play(entries, names)
         self.records = True
-        inputs = {ref: x for ref, x in outside.items() if type(x) is Tensor}
+        inputs = {ref: x for ref, x in outside.items() if type(x) is Fake}
         _insist([names.get(ref) for ref in made])
         results = [ref for ref in made if ref in names]
         for ref, x in zip(results, self._tensors(results, names), strict=True):
-            names[ref] = Tensor(x.layout, x.storage)
+            names[ref] = Fake(x.layout, x.storage)
         copies = {ref: _leaf_like(x) for ref, x in inputs.items() if ref not in self.weights}
         others = {ref: x for ref, x in outside.items() if ref not in inputs}
 
@@ -299,8 +300,8 @@ def _insist(found: Sequence[object]) -> None:
         raise NoEstimateError(each.origin)
 
 
-def _leaf_like(x: Tensor) -> Tensor:
-    leaf = Tensor(x.layout, x.storage)
+def _leaf_like(x: Fake) -> Fake:
+    leaf = Fake(x.layout, x.storage)
     leaf.needs_grad = x.needs_grad
     return leaf
 
@@ -309,12 +310,12 @@ def _computed(entries: Sequence[tape.Entry]) -> Iterator[tape.Compute]:
     for entry in entries:
         if isinstance(entry, tape.Compute):
             yield entry
-        elif isinstance(entry, tape.Region):
+        elif isinstance(entry, tape.Stretch):
             yield from _computed(entry.entries)
 
 
-def _paired(refs: Any, made: Any) -> Iterator[tuple[Ref, Tensor | _Lost]]:
-    if type(refs) is Ref and type(made) in (Tensor, _Lost):
+def _paired(refs: Any, made: Any) -> Iterator[tuple[Ref, Fake | _Lost]]:
+    if type(refs) is Ref and type(made) in (Fake, _Lost):
         yield refs, made
     elif type(refs) is tuple:
         for at, ref in enumerate(refs):

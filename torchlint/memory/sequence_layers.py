@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from torchlint.memory.layers import Layer, forward
+from torchlint.memory.layers import LayerRun, forward
 from torchlint.memory.paper import Built, Paper, among
 from torchlint.memory.products import as_added
-from torchlint.memory.tensors import Tensor, dense, width
+from torchlint.memory.tensors import Fake, dense, width
 from torchlint.memory.views import contiguous, reshape
 from torchlint.shapes.forms import UnknownError
 
@@ -19,8 +19,8 @@ _KEPT_BY_A_CELL = {"LSTM": (5, 12), "GRU": (6, 11), "RNN": (0, 0)}
 
 @forward("MultiheadAttention")
 def _attention(
-    layer: Layer, query: Tensor, key: Tensor, value: Tensor, key_padding_mask: Tensor | None = None,
-    need_weights: Any = True, attn_mask: Tensor | None = None, average_attn_weights: Any = True,
+    layer: LayerRun, query: Fake, key: Fake, value: Fake, key_padding_mask: Fake | None = None,
+    need_weights: Any = True, attn_mask: Fake | None = None, average_attn_weights: Any = True,
     is_causal: Any = False,
 ) -> Any:  # fmt: skip
     p, built = layer.p, layer.built
@@ -57,12 +57,12 @@ def _attention(
     return p("transpose", made, 0, 1) if is_first else made, weights
 
 
-def _projected(layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> list[Tensor]:
+def _projected(layer: LayerRun, query: Fake, key: Fake, value: Fake) -> list[Fake]:
     p, weight, bias = layer.p, layer.weights.get("in_proj_weight"), layer.weights.get("in_proj_bias")
     size = query.shape[-1]
     counts = (1, 1, 1) if weight is None or key is not value else (3,) if query is key else (1, 2)
 
-    def cut(whole: Tensor | None) -> Any:
+    def cut(whole: Fake | None) -> Any:
         if whole is None or len(counts) == 1:
             return [whole] * len(counts)
         return p("split", whole, tuple(count * size for count in counts))
@@ -79,7 +79,7 @@ def _projected(layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> list[
     return found
 
 
-def _block(layer: Layer, x: Tensor, attended: list[tuple[str, Tensor | None, dict[str, Any]]]) -> Any:
+def _block(layer: LayerRun, x: Fake, attended: list[tuple[str, Fake | None, dict[str, Any]]]) -> Any:
     p, built = layer.p, layer.built
     rate, activation = (
         built.get(3, "dropout", 0.1) if layer.training else 0,
@@ -89,12 +89,12 @@ def _block(layer: Layer, x: Tensor, attended: list[tuple[str, Tensor | None, dic
     attention = Built("MultiheadAttention", (built.get(0, "d_model"), built.get(1, "nhead")), options)
     linear, norm = Built("Linear", (), {}), Built("LayerNorm", x.shape[-1:], {})
 
-    def branch(at: int, x: Tensor) -> Any:
+    def branch(at: int, x: Fake) -> Any:
         if at < len(attended):
             name, memory, masks = attended[at]
             return layer.part(name, attention)(x, memory or x, memory or x, need_weights=False, **masks)[0]
         x = layer.part("linear1", linear)(x)
-        x = Layer(p, activation, {}, True)(x) if type(activation) is Built else p(str(activation), x)
+        x = LayerRun(p, activation, {}, True)(x) if type(activation) is Built else p(str(activation), x)
         return layer.part("linear2", linear)(p("dropout", x, rate))
 
     for at in range(len(attended) + 1):
@@ -108,8 +108,8 @@ def _block(layer: Layer, x: Tensor, attended: list[tuple[str, Tensor | None, dic
 
 @forward("TransformerEncoderLayer")
 def _encode(
-    layer: Layer, src: Tensor, src_mask: Any = None, src_key_padding_mask: Any = None, is_causal: Any = False,
-    mask: Any = None,
+    layer: LayerRun, src: Fake, src_mask: Any = None, src_key_padding_mask: Any = None,
+    is_causal: Any = False, mask: Any = None,
 ) -> Any:  # fmt: skip
     masks = {"attn_mask": src_mask or mask, "key_padding_mask": src_key_padding_mask, "is_causal": is_causal}
     return _block(layer, src, [("self_attn", None, masks)])
@@ -117,7 +117,7 @@ def _encode(
 
 @forward("TransformerDecoderLayer")
 def _decode(
-    layer: Layer, tgt: Tensor, memory: Tensor, tgt_mask: Any = None, memory_mask: Any = None,
+    layer: LayerRun, tgt: Fake, memory: Fake, tgt_mask: Any = None, memory_mask: Any = None,
     tgt_key_padding_mask: Any = None, memory_key_padding_mask: Any = None, tgt_is_causal: Any = False,
     memory_is_causal: Any = False,
 ) -> Any:  # fmt: skip
@@ -127,7 +127,7 @@ def _decode(
 
 
 @forward("TransformerEncoder|TransformerDecoder")
-def _stack(layer: Layer, *args: Any, **keywords: Any) -> Any:
+def _stack(layer: LayerRun, *args: Any, **keywords: Any) -> Any:
     built, (x, *others) = layer.built, args or [keywords.pop("src", None) or keywords.pop("tgt")]
     block = built.get(0, "encoder_layer") or built.get(0, "decoder_layer")
     for at in range(built.get(1, "num_layers")):
@@ -137,15 +137,16 @@ def _stack(layer: Layer, *args: Any, **keywords: Any) -> Any:
 
 @forward("Transformer")
 def _transformer(
-    layer: Layer, src: Tensor, tgt: Tensor, src_mask: Any = None, tgt_mask: Any = None, memory_mask: Any = None,
-    src_key_padding_mask: Any = None, *masks: Any, src_is_causal: Any = False, **named: Any,
+    layer: LayerRun, src: Fake, tgt: Fake, src_mask: Any = None, tgt_mask: Any = None,
+    memory_mask: Any = None, src_key_padding_mask: Any = None, *masks: Any, src_is_causal: Any = False,
+    **named: Any,
 ) -> Any:  # fmt: skip
     built = layer.built
     keys = ("d_model", "nhead", "num_encoder_layers", "num_decoder_layers", "dim_feedforward", "dropout")
     options = {"d_model": 512, "nhead": 8, **dict(zip((*keys, "activation"), built.args, strict=False))}
     options |= built.keywords
 
-    def side(name: str) -> Layer:
+    def side(name: str) -> LayerRun:
         block, norm = Built(f"Transformer{name}Layer", (), options), Built("LayerNorm", src.shape[-1:], {})
         count = options.get(f"num_{name.lower()}_layers", 6)
         return layer.part(name.lower(), Built(f"Transformer{name}", (block, count, norm), {}))
@@ -155,10 +156,10 @@ def _transformer(
 
 
 @forward("(LSTM|GRU|RNN)Cell")
-def _cell(layer: Layer, input: Tensor, hx: Any = None) -> Any:
+def _cell(layer: LayerRun, input: Fake, hx: Any = None) -> Any:
     p, kind = layer.p, layer.built.name.removesuffix("Cell")
     state = dense((*input.shape[:-1], layer.weights["weight_hh"].shape[1]), input.dtype)
-    inputs = [input, *among(hx, Tensor), *layer.weights.values()]
+    inputs = [input, *among(hx, Fake), *layer.weights.values()]
     kept = p.scratch(_KEPT_BY_A_CELL[kind][p.on_gpu] * state.bytes)
     made = [p.new(state) for _ in range(1 + (kind == "LSTM"))]
     p.record_all(
@@ -168,7 +169,7 @@ def _cell(layer: Layer, input: Tensor, hx: Any = None) -> Any:
 
 
 @forward("LSTM|GRU|RNN")
-def _recurrent(layer: Layer, input: Tensor, hx: Any = None) -> Any:
+def _recurrent(layer: LayerRun, input: Fake, hx: Any = None) -> Any:
     p, kind, weights = layer.p, layer.built.name, layer.weights
     shift = kind == "RNN"
     is_first = layer.built.get(4 + shift, "batch_first", False)
@@ -179,13 +180,13 @@ def _recurrent(layer: Layer, input: Tensor, hx: Any = None) -> Any:
     depth = sum(key.startswith("weight_hh") for key in weights) // len(ways)
     x = contiguous(p, p("transpose", input, 0, 1) if is_first else input)
     x = p.autocasted(x, p.autocast) if p.autocast else x
-    last: list[Tensor] = []
+    last: list[Fake] = []
     for level in range(depth):
         x = p("dropout", x, rate) if level else x
         outputs = []
         for way in ways:
             own = [each for key, each in weights.items() if key.endswith(f"_l{level}{way}")]
-            output, state = _run_along(p, kind, x, own, among(hx, Tensor))
+            output, state = _run_along(p, kind, x, own, among(hx, Fake))
             outputs.append(output)
             last.append(state)
         x = outputs[0] if len(outputs) == 1 else p("cat", tuple(outputs), -1)
@@ -193,7 +194,7 @@ def _recurrent(layer: Layer, input: Tensor, hx: Any = None) -> Any:
     return p("transpose", x, 0, 1) if is_first else x, tuple(states) if kind == "LSTM" else states[0]
 
 
-def _run_along(p: Paper, kind: str, x: Tensor, weights: list[Tensor], given: list[Tensor]) -> list[Tensor]:
+def _run_along(p: Paper, kind: str, x: Fake, weights: list[Fake], given: list[Fake]) -> list[Fake]:
     """One layer in one direction: all its states, and the last."""
     hidden, gates = weights[1].shape[1], _GATES[kind]
     layout = dense((*x.shape[:2], hidden), x.dtype)

@@ -13,7 +13,7 @@ from torchlint.shapes.forms import Form
 @final
 @dataclass(eq=False)
 class Ref:
-    """A tensor. One that no entry makes, as a batch or a weight, is made from its `form` when it is needed."""
+    """A tensor. One that no entry makes, as a batch or a weight, is made from its `form` when needed."""
 
     form: Form
     origin: object
@@ -33,6 +33,7 @@ class Mode(NamedTuple):
     autocast: str
     loops: frozenset[Hashable]
     """The loops of unknown length that are running."""
+    fuses_attention: bool = True
 
 
 class Compute(NamedTuple):
@@ -72,14 +73,18 @@ class SetTrainable(NamedTuple):
     flag: bool
 
 
-class Backward(NamedTuple):
+class Derive(NamedTuple):
+    """A backward pass."""
+
     roots: Sequence[Ref]
     keeps_graph: bool
     mode: Mode
     origin: object
 
 
-class Step(NamedTuple):
+class Update(NamedTuple):
+    """An optimizer's step."""
+
     optimizer: Hashable
     built: Built
     groups: Sequence[Sequence[Ref]]
@@ -95,7 +100,7 @@ class Drop(NamedTuple):
     refs: Sequence[Ref]
 
 
-class Region(NamedTuple):
+class Stretch(NamedTuple):
     """A call under activation checkpointing, or one of several equal blocks that could be."""
 
     entries: Sequence[Entry]
@@ -110,4 +115,4 @@ class Distribute(NamedTuple):
     units: Sequence[Sequence[Ref]] = ()
 
 
-Entry = Compute | Hold | Free | Need | SetTrainable | Backward | Step | Clear | Drop | Region | Distribute
+Entry = Compute | Hold | Free | Need | SetTrainable | Derive | Update | Clear | Drop | Stretch | Distribute

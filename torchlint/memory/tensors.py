@@ -63,7 +63,7 @@ class Storage:
         self.heap.add(self.part, -self._counted)
 
 
-class Layout(NamedTuple):
+class Strided(NamedTuple):
     shape: Sizes
     strides: Sizes
     dtype: str
@@ -89,15 +89,15 @@ class Layout(NamedTuple):
         return all(size == 1 or a == b for size, a, b in zip(self.shape, self.strides, plain, strict=True))
 
 
-def dense(shape: Iterable[int], dtype: str, order: Sequence[int] | None = None) -> Layout:
+def dense(shape: Iterable[int], dtype: str, order: Sequence[int] | None = None) -> Strided:
     shape = tuple(shape)
     strides, step = [0] * len(shape), 1
     for axis in reversed(range(len(shape)) if order is None else order):
         strides[axis], step = step, step * max(shape[axis], 1)
-    return Layout(shape, tuple(strides), dtype)
+    return Strided(shape, tuple(strides), dtype)
 
 
-def viewed(old: Layout, shape: Sizes) -> Layout | None:
+def viewed(old: Strided, shape: Sizes) -> Strided | None:
     """None where `reshape` has to copy: an axis of the new shape would span a gap in memory."""
     runs: list[tuple[int, int]] = []
     for size, stride in reversed([each for each in zip(old.shape, old.strides, strict=True) if each[0] != 1]):
@@ -115,19 +115,21 @@ def viewed(old: Layout, shape: Sizes) -> Layout | None:
             return None
         strides.append(step)
         left, step = left // size, step * size
-    return Layout(shape, tuple(reversed(strides)), old.dtype)
+    return Strided(shape, tuple(reversed(strides)), old.dtype)
 
 
 @final
-class Tensor:
+class Fake:
+    """A tensor without values."""
+
     __slots__ = ("grad", "layout", "needs_grad", "node", "slot", "storage")
 
-    def __init__(self, layout: Layout, storage: Storage) -> None:
+    def __init__(self, layout: Strided, storage: Storage) -> None:
         self.layout, self.storage = layout, storage
         self.needs_grad = False
         self.node: Node | None = None
         self.slot = 0
-        self.grad: Tensor | None = None
+        self.grad: Fake | None = None
 
     @property
     def shape(self) -> Sizes:
@@ -142,7 +144,7 @@ class Tensor:
         return Form(self.shape, self.dtype)
 
 
-Gradients = list[Tensor | None]
+Gradients = list[Fake | None]
 Derivative = Callable[[Gradients], Gradients]
 """From the gradients of a node's results to those of its inputs. It may hold layouts, but no tensor."""
 
@@ -150,7 +152,7 @@ Derivative = Callable[[Gradients], Gradients]
 @final
 class Node(NamedTuple):
     number: int
-    inputs: list[tuple[Node | Tensor, int, Layout] | None]
+    inputs: list[tuple[Node | Fake, int, Strided] | None]
     """Where each gradient goes: to a result of another node, or to a leaf."""
     results: int
     derive: Derivative

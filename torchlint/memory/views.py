@@ -5,47 +5,45 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from torchlint.memory.paper import Operation, Paper, behaves, layout_of
-from torchlint.memory.tensors import Gradients, Layout, Sizes, Tensor, dense, viewed
+from torchlint.memory.paper import Op, Paper, behaves, layout_of
+from torchlint.memory.tensors import Fake, Gradients, Sizes, Strided, dense, viewed
 from torchlint.shapes import einops_patterns, table
 from torchlint.shapes.forms import Form, UnknownError
 
 _ABOVE_ONE = 2
 
 
-def reshape(p: Paper, x: Tensor, shape: Sizes) -> Tensor:
+def reshape(p: Paper, x: Fake, shape: Sizes) -> Fake:
     layout, before = viewed(x.layout, shape), x.shape
-    made = Tensor(layout, x.storage) if layout else p.new(dense(shape, x.dtype))
+    made = Fake(layout, x.storage) if layout else p.new(dense(shape, x.dtype))
     return p.record(made, [x], lambda grads: [each and reshape(p, each, before) for each in grads])
 
 
-def permute(p: Paper, x: Tensor, axes: Sequence[int]) -> Tensor:
+def permute(p: Paper, x: Fake, axes: Sequence[int]) -> Fake:
     shape, strides, dtype = x.layout
-    made = Tensor(
-        Layout(tuple(shape[at] for at in axes), tuple(strides[at] for at in axes), dtype), x.storage
-    )
+    made = Fake(Strided(tuple(shape[at] for at in axes), tuple(strides[at] for at in axes), dtype), x.storage)
     back = sorted(range(len(axes)), key=axes.__getitem__)
     return p.record(made, [x], lambda grads: [each and permute(p, each, back) for each in grads])
 
 
-def expand(p: Paper, x: Tensor, shape: Sizes) -> Tensor:
+def expand(p: Paper, x: Fake, shape: Sizes) -> Fake:
     added = len(shape) - len(x.shape)
     own = zip(x.shape, x.layout.strides, shape[added:], strict=True)
     strides = (0,) * added + tuple(stride * (old == new) for old, stride, new in own)
-    return p.record(Tensor(Layout(shape, strides, x.dtype), x.storage), [x], lambda grads: grads)
+    return p.record(Fake(Strided(shape, strides, x.dtype), x.storage), [x], lambda grads: grads)
 
 
-def contiguous(p: Paper, x: Tensor) -> Tensor:
+def contiguous(p: Paper, x: Fake) -> Fake:
     return x if x.layout.is_contiguous else p.copy(x, dense(x.shape, x.dtype))
 
 
 @behaves("view reshape view_as reshape_as flatten ravel unflatten squeeze unsqueeze")
-def _reshape(op: Operation) -> Tensor:
+def _reshape(op: Op) -> Fake:
     return reshape(op.p, op.x, op.layout.shape)
 
 
 @behaves("permute transpose swapaxes swapdims T t mT movedim moveaxis")
-def _permute(op: Operation) -> Tensor:
+def _permute(op: Op) -> Fake:
     # With the number of each axis for its size, the result's shape tells where each went.
     numbered = Form(tuple(range(_ABOVE_ONE, _ABOVE_ONE + len(op.x.shape))))
     moved = layout_of(table.apply(op.name, [numbered, *op.args[1:]], op.keywords))
@@ -53,35 +51,35 @@ def _permute(op: Operation) -> Tensor:
 
 
 @behaves("expand broadcast_to expand_as")
-def _expand(op: Operation) -> Tensor:
+def _expand(op: Op) -> Fake:
     return expand(op.p, op.x, op.layout.shape)
 
 
 @behaves("contiguous")
-def _contiguous(op: Operation) -> Tensor:
+def _contiguous(op: Op) -> Fake:
     return op.x if op.keywords else contiguous(op.p, op.x)
 
 
 @behaves("detach data Variable Parameter Buffer")
-def _detach(op: Operation) -> Tensor:
-    made = Tensor(op.x.layout, op.x.storage)
+def _detach(op: Op) -> Fake:
+    made = Fake(op.x.layout, op.x.storage)
     if op.name == "Variable":
         return op.x if op.x.needs_grad else _flagged(made, op.get(1, "requires_grad", False))
     return made
 
 
 @behaves("requires_grad_")
-def _requires_grad(op: Operation) -> Tensor:
+def _requires_grad(op: Op) -> Fake:
     return _flagged(op.x, op.get(1, "requires_grad", True))
 
 
-def _flagged(x: Tensor, flag: object) -> Tensor:
+def _flagged(x: Fake, flag: object) -> Fake:
     x.needs_grad = bool(flag)
     return x
 
 
 @behaves("to type type_as cpu cuda pin_memory bool byte char short int long half bfloat16 float double")
-def _convert(op: Operation) -> Tensor:
+def _convert(op: Op) -> Fake:
     x, dtype = op.x, op.layout.dtype if op.result.dtype else op.x.dtype
     if dtype == x.dtype and op.p.on_host == x.storage.is_host:
         return x
@@ -89,20 +87,20 @@ def _convert(op: Operation) -> Tensor:
 
 
 @behaves("clone")
-def _clone(op: Operation) -> Tensor:
+def _clone(op: Op) -> Fake:
     return op.p.copy(op.x, dense(op.x.shape, op.x.dtype, op.x.layout.order))
 
 
-def _part(op: Operation, layout: Layout) -> Tensor:
+def _part(op: Op, layout: Strided) -> Fake:
     """The gradient of a part is written into zeros of the whole size."""
-    return op.p.record(Tensor(layout, op.x.storage), [op.x], op.p.fresh([op.x]))
+    return op.p.record(Fake(layout, op.x.storage), [op.x], op.p.fresh([op.x]))
 
 
 @behaves("getitem")
-def _subscript(op: Operation) -> Tensor:
+def _subscript(op: Op) -> Fake:
     x, shape = op.x, op.layout.shape
     parts = list(op.args[1]) if type(op.args[1]) is tuple else [op.args[1]]
-    if any(isinstance(each, tuple) or (type(each) is Tensor and each.shape) for each in parts):
+    if any(isinstance(each, tuple) or (type(each) is Fake and each.shape) for each in parts):
         return op.p.kernel(op.layout, [x], op.tensors[1:], x.layout.bytes)
     if op.layout.numel == x.layout.numel:
         return reshape(op.p, x, shape)
@@ -114,26 +112,26 @@ def _subscript(op: Operation) -> Tensor:
         stride = 1 if each is None else next(old)
         if each is None or type(each) is slice:
             strides.append(stride * (getattr(each, "step", 1) or 1))
-    return _part(op, Layout(shape, tuple(strides), x.dtype))
+    return _part(op, Strided(shape, tuple(strides), x.dtype))
 
 
 @behaves("narrow")
-def _narrow(op: Operation) -> Tensor:
+def _narrow(op: Op) -> Fake:
     return _part(op, op.x.layout._replace(shape=op.layout.shape))
 
 
-def _without_axis(x: Tensor, axis: int) -> Layout:
+def _without_axis(x: Fake, axis: int) -> Strided:
     kept = [at for at in range(len(x.shape)) if at != axis % len(x.shape)]
-    return Layout(tuple(x.shape[at] for at in kept), tuple(x.layout.strides[at] for at in kept), x.dtype)
+    return Strided(tuple(x.shape[at] for at in kept), tuple(x.layout.strides[at] for at in kept), x.dtype)
 
 
 @behaves("select")
-def _select(op: Operation) -> Tensor:
+def _select(op: Op) -> Fake:
     return _part(op, _without_axis(op.x, op.get(1, "dim")))
 
 
 @behaves("diagonal unfold")
-def _strided(op: Operation) -> Tensor:
+def _strided(op: Op) -> Fake:
     if op.name == "unfold" and len(op.layout.shape) < len(op.x.shape):  # that of `torch.nn.functional`
         return op.p.kernel(op.layout, [op.x])
     # Whatever its strides are, the next `reshape` copies.
@@ -141,7 +139,7 @@ def _strided(op: Operation) -> Tensor:
 
 
 @behaves("split split_with_sizes chunk unbind")
-def _split(op: Operation) -> tuple[Tensor, ...]:
+def _split(op: Op) -> tuple[Fake, ...]:
     p, x = op.p, op.x
     if type(op.result) is not tuple:
         raise UnknownError
@@ -157,13 +155,13 @@ def _split(op: Operation) -> tuple[Tensor, ...]:
         zeros = p.scratch(sum(each.bytes for each, grad in zip(layouts, grads, strict=True) if grad is None))
         return [zeros and p.new(whole)]
 
-    made = tuple(Tensor(each, x.storage) for each in layouts)
+    made = tuple(Fake(each, x.storage) for each in layouts)
     p.record_all(made, [x], derive)
     return made
 
 
 @behaves("cat concat concatenate stack hstack vstack")
-def _join(op: Operation) -> Tensor:
+def _join(op: Op) -> Fake:
     shapes = [each.shape for each in op.tensors]
 
     def derive(grads: Gradients) -> Gradients:
@@ -171,7 +169,7 @@ def _join(op: Operation) -> Tensor:
         (whole,) = filter(None, grads)
         strides = whole.layout.strides
         return [
-            Tensor(Layout(each, strides[len(strides) - len(each) :], whole.dtype), whole.storage)
+            Fake(Strided(each, strides[len(strides) - len(each) :], whole.dtype), whole.storage)
             for each in shapes
         ]
 
@@ -179,13 +177,13 @@ def _join(op: Operation) -> Tensor:
 
 
 @behaves("meshgrid")
-def _grids(op: Operation) -> tuple[Tensor, ...]:
+def _grids(op: Op) -> tuple[Fake, ...]:
     flat = op.layout._replace(strides=(0,) * len(op.layout.shape))
-    return tuple(Tensor(flat, each.storage) for each in op.tensors)
+    return tuple(Fake(flat, each.storage) for each in op.tensors)
 
 
 @behaves("rearrange reduce")
-def _einops(op: Operation) -> Any:
+def _einops(op: Op) -> Any:
     """As einops does it: split the axes, put them in order, reduce or repeat, and join them."""
     p = op.p
     sizes, left, right = einops_patterns.elementary_axes(op.x.form, op.args[1], op.keywords)
@@ -201,5 +199,5 @@ def _einops(op: Operation) -> Any:
 
 
 @behaves("repeat tile repeat_interleave")
-def _repeat(op: Operation) -> Any:
+def _repeat(op: Op) -> Any:
     return _einops(op) if isinstance(op.get(1, ""), str) else op.p.kernel(op.layout, [op.x])

@@ -59,7 +59,7 @@ def _largest(batch: int, peak: int, room: float, at_batch: AtBatch) -> int | Non
 
 
 def _remedies(found: Estimate, batch: int | None, at_batch: AtBatch) -> Iterator[tuple[str, int | None]]:
-    steps = [each.built for each in found.entries if isinstance(each, tape.Step)]
+    steps = [each.built for each in found.entries if isinstance(each, tape.Update)]
     if batch and batch > 1 and (half := at_batch(batch // 2)) is not None:
         name = f"batches of {batch // 2}" + ", with gradient accumulation" * bool(steps)
         yield name, half.changed(Changes(accumulates=bool(steps)))

@@ -30,10 +30,20 @@ def require(condition: object, complaint: str) -> None:
 class CaseFolder:
     """A directory of files, with some rules selected."""
 
-    def __init__(self, root: Path, files: Mapping[str, str], codes: Sequence[str], target: str) -> None:
+    def __init__(
+        self,
+        root: Path,
+        files: Mapping[str, str],
+        codes: Sequence[str],
+        target: str,
+        gpu_memory: str | None = None,
+    ) -> None:
         self.root, self.files, self.codes = root.resolve(), files, codes
-        self.settings = Settings(select=codes, torch_version=target, root=str(self.root))
+        self.settings = Settings(
+            select=codes, torch_version=target, gpu_memory=gpu_memory, root=str(self.root)
+        )
         config = f"[tool.torchlint]\nselect = {json.dumps(codes)}\ntorch-version = {json.dumps(target)}\n"
+        config += f"gpu-memory = {json.dumps(gpu_memory)}\n" if gpu_memory else ""
         self.write({**files, "pyproject.toml": config})
 
     def write(self, files: Mapping[str, str]) -> None:

@@ -23,7 +23,11 @@ def check_out(case: Case, root: Path, rules: Sequence[str]) -> CaseFolder:
     more = case.options["also"].split(",") if "also" in case.options else []
     codes = [code_of(rule) for rule in (*rules, *more)]
     return CaseFolder(
-        root, {block.name: block.text for block in case.blocks}, codes, target_of(case.main.code)
+        root,
+        {block.name: block.text for block in case.blocks},
+        codes,
+        target_of(case.main.code),
+        case.options.get("gpu-memory"),
     )
 
 

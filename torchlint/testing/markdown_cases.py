@@ -32,7 +32,7 @@ RUN_MARKS = {"raises", "passes", "same", "prints", "gpu", "cpu", "ranks"}
 """They ask for a run on torch, which only torchlint's own suite makes."""
 
 _FLAGS = {"fixed", "unsafe", "nofix", "bare", "passes", "same", "gpu", "cpu"}
-_VALUES = {"file", "also", "raises", "prints", "ranks", "norun"}
+_VALUES = {"file", "also", "raises", "prints", "ranks", "norun", "gpu-memory"}
 _TOKEN = re.compile(
     r"^#+ +(?P<title>[^\n]*)$|^(?P<fence>```+)(?P<info>[^\n]*)\n(?P<code>.*?)^(?P=fence)$", re.M | re.S
 )

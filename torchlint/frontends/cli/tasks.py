@@ -179,9 +179,7 @@ def _summary(arguments: Namespace, configuration: Configuration) -> int:
     emit(summaries.as_json(run.summaries) if is_json else summaries.as_text(run.summaries))
     _say_unchecked(run.diagnostics)
     if not run.summaries and not arguments.quiet and not is_json:
-        say(
-            f"No script that builds and calls a model was found in {reporting.count(len(run.outcomes), 'file')}."
-        )
+        say(f"No script builds and calls a model, in {reporting.count(len(run.outcomes), 'file')}.")
     return FAILURE if _has_crash(run.diagnostics) else CLEAN
 
 

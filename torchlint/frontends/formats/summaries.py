@@ -128,7 +128,8 @@ def _memory(model: ModelSummary) -> Iterator[str]:
         return
     step = "a training step" if model.trains else "a run with no backward pass"
     batch = f" with a batch of {model.batch}" if model.batch else ""
-    yield f"Peak of {step}{batch}, on {model.device}: {amount(model.peak_bytes)} of tensors, in the {model.phase}"
+    total = amount(model.peak_bytes)
+    yield f"Peak of {step}{batch}, on {model.device}: {total} of tensors, in the {model.phase}"
     for part, size in model.parts.items():
         if size:
             yield f"  {part:<18}{amount(size):>11}  {'#' * round(_BAR * size / model.peak_bytes)}"

@@ -19,7 +19,6 @@ from torchlint.model.core.values import (
     NONE,
     YES,
     Call,
-    Choice,
     Class,
     Const,
     External,
@@ -38,11 +37,10 @@ from torchlint.model.torch.tensors import Backward
 from torchlint.semantics.shapes import modules
 from torchlint.semantics.shapes import steps as rules
 from torchlint.semantics.shapes.dispatch import ShapeDispatcher
-from torchlint.semantics.summary import copies, layers, members, parallel, steps, surroundings
+from torchlint.semantics.summary import copies, layers, members, modes, parallel, steps, surroundings
 from torchlint.semantics.summary.reasons import Reason
 from torchlint.semantics.summary.recording import Closes, Opens, Recording, Scenario
-from torchlint.shapes import dtypes
-from torchlint.shapes.forms import DType, Opaque
+from torchlint.shapes.forms import Opaque
 
 _SIZING = re.compile(
     "size|shape|features|channels|dim|num_|stride|padding|dilation|groups|mode|first|scale|bias"
@@ -103,9 +101,8 @@ class SummaryDispatcher(ShapeDispatcher):
         if type(value) is Object and value.operator == "Mod" and constant(value.operands[1]) == 1:
             return Const(0) if value.builtin == "number" else value
         if type(size := constant(value)) is int and guesses.BATCH_SIZE.fits(_name_at(node)):
-            self.book.batch_sizes.add(size)
-            old, new = self.book.scenario.batch or (None, 0)
-            return Const(new) if size == old else value
+            self.book.batch_sizes.add(taken := self.book.batch_for(size))
+            return value if taken == size else Const(taken)
         return value
 
     def construct(self, instance: Object, cls: Class, call: Call, initialise: Callable[[], None]) -> None:
@@ -127,11 +124,8 @@ class SummaryDispatcher(ShapeDispatcher):
         book, name, first = self.book, callee.name, call.get(0, "model")
         if (made := surroundings.answer(book, call)) is not None:
             return made
-        if name == "copy.copy" and first is not None and (twin := copies.shallow(first)):
+        if first is not None and (twin := copies.made_by(book, name, first)) is not None:
             return twin
-        if name in ("copy.deepcopy", "torch.optim.swa_utils.AveragedModel") and first is not None:
-            if (twin := self.m.fork(first, lambda each: copies.deep(book, each, {}))) is not first:
-                return twin
         if (made := parallel.checkpoint(book, call) or layers.well_known_network(book, call)) is not None:
             return made
         parallel.note_call(book, call)
@@ -350,29 +344,7 @@ class SummaryDispatcher(ShapeDispatcher):
         return made
 
     def enter(self, manager: Value, node: ast.AST) -> Exit | None:
-        book, call = self.book, getattr(manager, "call", None)
-        for _, each in self.m.options(manager) if type(manager) is Choice else ():
-            if (made := getattr(each, "call", None)) and made.name.endswith("autocast"):
-                book.doubts_of_memory.append(
-                    Reason(made.site, f"it is not known whether `{made.site.code}` is on")
-                )
-        if call is None or not call.name.endswith("autocast"):
-            return super().enter(manager, node)
-        outer, is_old = book.autocast, call.name.startswith(("torch.cuda.", "torch.cpu."))
-        kind = call.name.split(".")[1] if is_old else constant(call.get(0, "device_type"), "cuda")
-        dtype, flag = (
-            book.form_of(call.get(1, "dtype") or NONE),
-            call.get(0 if is_old else 2, "enabled") or YES,
-        )
-        half = dtype.name if type(dtype) is DType else "bfloat16" if kind == "cpu" else "float16"
-        if not call.name.startswith("torch."):
-            half = book.framework_autocast
-        if not isinstance(flag, Const):
-            book.doubts_of_memory.append(
-                Reason(call.site, f"it is not known whether `{call.site.code}` is on")
-            )
-        book.autocast = kind, half if constant(flag) and half in dtypes.HALVES else ""
-        return partial(setattr, book, "autocast", outer)
+        return modes.enter(self.book, manager) or super().enter(manager, node)
 
 
 def _name_at(node: ast.expr) -> str:

@@ -15,6 +15,7 @@ from torchlint.semantics.frameworks import programs
 from torchlint.semantics.shapes import modules
 from torchlint.semantics.shapes.networks import CLASSES, PLAIN_OPTIONS
 from torchlint.semantics.summary import members, reasons
+from torchlint.semantics.summary.reasons import Reason
 from torchlint.semantics.summary.recording import Recording
 from torchlint.semantics.tensors import autograd
 from torchlint.shapes import dtypes

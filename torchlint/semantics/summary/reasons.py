@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from torchlint.model.core.sites import Site
-from torchlint.model.core.values import Choice, Object, Sequence, Value
+from torchlint.model.core.values import Choice, External, Object, Sequence, Value
 
 _DEPTH = 8
 
@@ -53,7 +53,7 @@ def _unknown(value: Value, depth: int) -> Iterator[Object]:
         for guard, _ in value.options if isinstance(value, Choice) else ():
             for atom in sorted(guard.atoms, key=lambda atom: atom.order):
                 yield from _unknown(atom.subject, depth - 1) if isinstance(atom.subject, Value) else ()
-    elif type(value) is Object:
+    elif isinstance(value, Object) and type(value) is not External:
         for each in value.operands:
             yield from _unknown(each, depth - 1)
         yield value

@@ -98,7 +98,7 @@ class Recording(Ledger):
         self.is_in_place = False
         self.autocast: tuple[str, str] = "", ""
         """Its device type and its dtype."""
-        self.uses_gpu = False
+        self.fuses_attention, self.uses_gpu = True, False
 
         self.states: dict[Module, dict[str, Value]] = {}
         """The parameters and buffers of torch's layers."""
@@ -136,10 +136,14 @@ class Recording(Ledger):
         self.processes: int | None = None
         self.framework_autocast = ""
 
-    def full_batch(self, size: int, length: int | None) -> Size:
-        self.batch_sizes.add(size)
+    def batch_for(self, size: int) -> int:
         old, new = self.scenario.batch or (None, size)
-        return Batch(new if size == old else size if self.scenario.batch else min(size, length or size))
+        return new if size == old else size
+
+    def full_batch(self, size: int, length: int | None) -> Size:
+        taken = self.batch_for(size) if self.scenario.batch else min(size, length or size)
+        self.batch_sizes.add(taken)
+        return Batch(taken)
 
     def write(self, entry: Callable[[Pick], Any], uses: Iterable[Ref] = (), everywhere: bool = False) -> None:
         for ref in uses:
@@ -176,7 +180,8 @@ class Recording(Ledger):
         nest = self.m.iteration.nest() if self.m.iteration else ()
         loops = frozenset(each.loop for each in nest if each.loop.summarised)
         enabled, (kind, half) = flag_of(self.s.grad_enabled), self.autocast
-        return lambda pick: tape.Mode(pick(enabled), half * ((kind == "cpu") != self.uses_gpu), loops)
+        fuses = self.fuses_attention
+        return lambda pick: tape.Mode(pick(enabled), half * ((kind == "cpu") != self.uses_gpu), loops, fuses)
 
     def ref(self, value: Value, site: Site) -> Ref:
         if value not in self.refs:

@@ -114,9 +114,8 @@ def is_placed(book: Recording, module: Module) -> bool:
 
 
 def _give_inputs(book: Recording, call: Call, overrides: bool) -> None:
-    candidates = [
-        each for each in call.values() if type(each) is Object and not each.builtin and type(each.role) in (Tensor, type(None))
-    ]  # fmt: skip
+    plain = (each for each in call.values() if type(each) is Object and not each.builtin)
+    candidates = [each for each in plain if each.role is None or type(each.role) is Tensor]
     unknown = [each for each in candidates if overrides or members.sizes_of(book.form_of(each)) is None]
     fresh = [each for each in unknown if each not in book.computed]
     for value, form in zip(fresh, book.scenario.inputs, strict=False):
@@ -171,10 +170,10 @@ def _backward(book: Recording, event: Backward) -> None:
     flags, keeps, mode = [flag_of(guard) for guard, _ in roots], flag_of(event.retains_graph), book.mode()
     reason = Reason(event.site, f"the graph of `{event.site.code}` was not followed")
 
-    def entry(pick: Callable[[Any], Any]) -> tape.Backward:
+    def entry(pick: Callable[[Any], Any]) -> tape.Derive:
         is_plain = event.accumulates and event.inputs is None
         chosen = [ref for flag, (_, ref) in zip(flags, roots, strict=True) if is_plain and pick(flag)]
-        return tape.Backward(chosen, pick(keeps), mode(pick), reason)
+        return tape.Derive(chosen, pick(keeps), mode(pick), reason)
 
     book.write(entry, [ref for _, ref in roots])
 
@@ -203,7 +202,7 @@ def _step(book: Recording, event: Stepped) -> None:
     refs, options = [_refs(book, group, event) for group in groups], book.built(optimizer.value)
     book.look_around()
     book.write(
-        lambda pick: tape.Step(optimizer, pick(options), refs), (ref for group in refs for ref in group)
+        lambda pick: tape.Update(optimizer, pick(options), refs), (ref for group in refs for ref in group)
     )
 
 

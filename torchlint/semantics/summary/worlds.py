@@ -92,7 +92,7 @@ def _played(book: Recording, choices: _Choices) -> tuple[list[tape.Entry], set[A
         left_out.update(() if happens else guard.atoms)
         if type(entry) is Opens:
             regions.append([])
-            regions[-2].append(tape.Region(regions[-1], entry.is_checkpoint))
+            regions[-2].append(tape.Stretch(regions[-1], entry.is_checkpoint))
         elif type(entry) is Closes:
             del regions[max(len(regions) - 1, 1) :]
         elif entry is not None:
