@@ -10,6 +10,7 @@ from typing import NamedTuple
 from torchlint.api import CheckpointUsed, Loaded, Site, Trace, assigned_values, calls, guesses, telling_name
 
 from .load_branches import has_mapped_twin
+from .own_files import reads_a_harmless_file
 
 
 class UnmappedLoad(NamedTuple):
@@ -33,7 +34,7 @@ def unmapped_loads(trace: Trace) -> Iterator[UnmappedLoad]:
         unmapped = [load for load in same if not load.mapped]
         if (
             not unmapped
-            or all(has_mapped_twin(trace, load) for load in unmapped)
+            or all(has_mapped_twin(trace, load) or reads_a_harmless_file(trace, load) for load in unmapped)
             or trace.is_dead(unmapped[0].site.node)
         ):
             continue

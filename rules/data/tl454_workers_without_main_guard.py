@@ -10,6 +10,7 @@ from torchlint.api import (
     Related,
     Trace,
     finding_at,
+    guesses,
     has_name,
     mentions,
     rule,
@@ -20,7 +21,9 @@ from torchlint.api import (
 @rule("TL454", "workers-without-main-guard", "warning")
 def check(trace: Trace) -> Iterator[Finding]:
     source = trace.source
-    if source.path.endswith(".ipynb") or has_name(source, "__name__") or "fork" in mentions(source).strings:
+    if source.path.endswith(".ipynb") or has_name(source, "__name__"):
+        return
+    if "cuda" in mentions(source).methods or guesses.ONLY_ON_LINUX.fits(*mentions(source).strings):
         return
     for read in trace.all(Iterated):
         built = read.role.built if isinstance(read.role, Loader) and read.run.kind == "module" else None

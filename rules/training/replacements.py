@@ -38,6 +38,7 @@ from torchlint.api import (
     constant,
     contents,
     guesses,
+    has_name,
     presumed_role,
     same_code,
     weights_held,
@@ -194,7 +195,7 @@ def _use(trace: Trace, build: OptimizerBuilt, change: Event) -> Event | None:
             return None if repairs else use
     rebuilt = any(_rebinds(event.site, build.site) for event in trace.after(change, UnseenCall))
     untrained = not (steps or handed or rebuilt or trace.after(change, Stepped))
-    is_meant = untrained and not (change.run is build.run and _only_evaluates(trace, change))
+    is_meant = untrained and not (change.run is build.run and _ends_without_training(trace, change))
     return change if is_meant and trace.proves(build, change) else None
 
 
@@ -215,12 +216,13 @@ def _same_place(source: Source, first: ast.expr, second: ast.expr) -> bool:
     return same_code(first, second)
 
 
-def _only_evaluates(trace: Trace, change: Event) -> bool:
-    """That training follows is a guess, which a script refutes by going on to evaluate and no more."""
+def _ends_without_training(trace: Trace, change: Event) -> bool:
+    """That training follows is a guess, which a script refutes by using the model and ending."""
     runs = [call for call in trace.after(change, ModuleCalled) if call.outer is None]
+    if change.run.kind == "module":
+        return bool(runs) or has_name(trace.source, "__name__")
     evaluates = (call.guard.implies(call.in_eval_mode | ~call.grad_enabled) for call in runs)
-    is_whole = change.run.kind == "module" or (change.run.kind != "class" and change.run.result is NONE)
-    return is_whole and bool(runs) and all(evaluates)
+    return change.run.kind != "class" and change.run.result is NONE and bool(runs) and all(evaluates)
 
 
 def _variables(trace: Trace, build: OptimizerBuilt, held: Weights) -> Iterator[Replacement]:

@@ -61,6 +61,10 @@ WRITES_KEPT = 16
 """Conditional writes that one variable remembers. Of models and what makes them, it takes `CANDIDATES`."""
 
 UNROLLED_ITEMS = 8
+UNROLLED_NEST = 32
+"""A literal sequence is unrolled up to this length, and nested ones up to this product. Layers always are."""
+
+SEQUENCE_ITEMS = 64
 STRING_LENGTH = 400
 
 EXACT_STEPS = 20_000
@@ -72,14 +76,12 @@ SUMMARY_STEPS = 150_000
 
 
 class Room(NamedTuple):
-    """What differs between the walks."""
+    """The limits that differ between the walks."""
 
-    unrolled: int = UNROLLED_ITEMS
-    nest: int = 32
-    """A literal sequence is unrolled to that length, and nested ones to this product. Layers always are."""
-    items: int = 64
-    """What a list or a dict remembers."""
-    import_steps: int = IMPORT_STEPS
+    unrolled: int
+    nest: int
+    items: int
+    import_steps: int
     recursion: int = 2
     repeated_loops: int = 0
     """How deep a loop may lie and still get two passes within a later pass of another."""
@@ -87,6 +89,13 @@ class Room(NamedTuple):
     """A `while` goes on for as long as its test is known to hold."""
 
 
-ORDINARY, FOR_SHAPES = Room(), Room(64, 512)
+def usual_room() -> Room:
+    return Room(UNROLLED_ITEMS, UNROLLED_NEST, SEQUENCE_ITEMS, IMPORT_STEPS)
+
+
+def room_for_shapes() -> Room:
+    return usual_room()._replace(unrolled=64, nest=512)
+
+
 FOR_SUMMARIES = Room(4096, 10**9, 4096, 20_000, repeated_loops=3)
 WITHIN_MODELS = FOR_SUMMARIES._replace(recursion=8, whiles=True)

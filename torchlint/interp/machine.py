@@ -144,7 +144,7 @@ class Machine:
         """False for a walk that goes by no config, default or candidate, on which a proof may rest."""
         self.is_exact = False
         """It goes as the program does by default: settings have values, and short loops are unrolled."""
-        self.room = budgets.ORDINARY
+        self.room = budgets.usual_room()
         self.rounds = 0
         """The steps of training or evaluation so far, where the library counts them."""
         self.took_defaults = False

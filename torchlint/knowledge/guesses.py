@@ -219,6 +219,10 @@ LAYER_FACTORY = Guess("^_?(build|create|make)_")
 MOMENT = Guess("^[mvn]$|avg|moment|buf")
 COUNTS_TRAINING = Guess("epoch|backward|train|^optimi")
 BATCH_SIZE = Guess(r"(?i:batch|^bsz?$|_bs$)|^B$", unless="batches|idx|index|first|norm", any_case=False)
+MAY_USE_A_GPU = Guess(r"cuda|gpu|device|^mps$|^xpu$|accelerat|fabric|^trainer$|parallel|^to$")
+ONLY_ON_LINUX = Guess(
+    r"^(nccl|CUDA_VISIBLE_DEVICES|fork|/(home|data\d?|mnt|scratch|media)/.*)$", any_case=False
+)
 SEEDING = Guess("seed")
 CLIPPING = Guess("clip")
 ZEROES = Guess("^(zero|fill)_$|(zero|clear|reset).*grad")

@@ -48,7 +48,7 @@ def _walk_for_shapes(
     everywhere: bool,
 ) -> Trace:
     m = Machine(first.source, imports)
-    m.is_exact, m.room, m.script_arguments = True, budgets.FOR_SHAPES, script_arguments
+    m.is_exact, m.room, m.script_arguments = True, budgets.room_for_shapes(), script_arguments
     m.library = library = ShapeDispatcher(m, first.target, keeps_forms=everywhere)
     wanted = None if everywhere else _with_sizes(first, is_library)
     if wanted is None or wanted:

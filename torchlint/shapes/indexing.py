@@ -227,6 +227,6 @@ def embedding(x: object, weight: Any, *others: Any, **options: Any) -> Form:
     )
 
 
-@describes("index_add index_copy index_fill scatter_reduce masked_scatter")
+@describes("index_add index_copy index_fill scatter_reduce")
 def _with_some_changed(x: object, *others: Any, **options: Any) -> Form:
     return tensor(x).typed(tensor(x).dtype)

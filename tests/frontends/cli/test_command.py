@@ -183,3 +183,13 @@ def test_the_progress_bar_shows_only_on_a_terminal(tmp_path, on_terminal):
     os.close(theirs)
     assert (b"] 1/2 files" in shown) == on_terminal
     assert b"No findings in 2 files." in shown
+
+
+def test_the_full_format_folds_a_deprecated_api_and_the_closing_lines_count_by_level(tmp_path):
+    old = "import torch\n" + "torch.nn.init.xavier_uniform(torch.ones(2, 2))\n" * 3
+    work = Workspace(tmp_path, {"a.py": old + "torch.nn.init.normal(w)\ntorch.gesv(a, b)\n", "b.py": old})
+    done = work.run()
+    assert done.stdout.count("[TL802]") == 3
+    assert done.stdout.count("and 2 more in this file: 3:1, 4:1\n") == 2
+    assert "8 findings.\n1 error, 7 warnings; --min-level error" in done.stderr
+    assert len(work.json()) == 8

@@ -55,6 +55,7 @@ def summary(run: LintRun, is_diff: bool) -> Iterator[str]:
         yield f"No findings{' left' if run.resolved else ''} in {count(len(run.outcomes), 'file')}."
     elif left:
         yield f"{count(len(left), 'finding')}{' left' if run.resolved else ''}."
+        yield _by_level(left)
     safe = sum(found.fix is not None and found.fix.safe for found in left)
     unsafe = sum(found.fix is not None for found in left) - safe
     if safe:
@@ -63,6 +64,21 @@ def summary(run: LintRun, is_diff: bool) -> Iterator[str]:
         yield f"{unsafe} can be fixed with --fix --unsafe-fixes, which may change results."
     if any(loop.gaps for loop in run.loops):
         yield f"{coverage.tally(run.loops)}; see --coverage."
+
+
+def _by_level(diagnostics: Sequence[Diagnostic]) -> str:
+    totals = Counter(found.level for found in diagnostics)
+    parts = [
+        count(totals["error"], "error"),
+        count(totals["warning"], "warning"),
+        f"{totals['advice']} advice",
+    ]
+    is_buried = 0 < totals["error"] < len(diagnostics)
+    return (
+        ", ".join(parts[: 2 + bool(totals["advice"])])
+        + "; --min-level error shows the errors alone" * is_buried
+        + "."
+    )
 
 
 def notes(run: LintRun) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from textwrap import wrap
 from typing import NamedTuple
 
 from torchlint.frontends.formats.safe_text import display_width, position, printable
@@ -14,6 +15,9 @@ MAX_SPAN_LINES = 4
 MAX_LINE_CHARACTERS = 160
 TAB = "    "
 
+_FOLDED = ("deprecated-api",)
+"""The rules whose equal findings in a file are one entry."""
+_TEXT_WIDTH = 100
 _LEVEL_STYLES = {"error": "1;31", "warning": "1;33", "advice": "1;32"}
 _BOLD, _GUTTER, _HELP = "1", "1;34", "1;36"
 
@@ -30,12 +34,16 @@ class _Mark(NamedTuple):
 
 
 def render_full(diagnostics: Sequence[Diagnostic], sources: Sources, color: bool) -> str:
-    return "".join("\n".join(_Report(found, sources, color).lines()) + "\n\n" for found in diagnostics)
+    entries: dict[object, list[Diagnostic]] = {}
+    for at, found in enumerate(diagnostics):
+        entries.setdefault((found.path, found.message) if found.rule in _FOLDED else at, []).append(found)
+    return "".join("\n".join(_Report(same, sources, color).lines()) + "\n\n" for same in entries.values())
 
 
 class _Report:
-    def __init__(self, diagnostic: Diagnostic, sources: Sources, color: bool) -> None:
-        self._diagnostic = diagnostic
+    def __init__(self, same: list[Diagnostic], sources: Sources, color: bool) -> None:
+        diagnostic = self._diagnostic = same[0]
+        self._repeats = same[1:]
         self._sources = sources
         self._color = color
         self._style = _LEVEL_STYLES[diagnostic.level]
@@ -48,10 +56,21 @@ class _Report:
         yield f"{title}: {self._paint(printable(found.message), _BOLD)}"
         for (path, cell), marks in self._marks_by_place().items():
             yield from self._excerpt(path, cell, marks)
+        if self._repeats:
+            places = (
+                f"{f'cell {each.cell}:' if each.cell else ''}{each.line}:{each.column}"
+                for each in self._repeats
+            )
+            yield from wrap(f"and {len(self._repeats)} more in this file: {', '.join(places)}", _TEXT_WIDTH)
         yield f"{self._paint('help', _HELP)}: {self._remedy()}"
 
     def _remedy(self) -> str:
         found = self._diagnostic
+        kinds = [each.fix and each.fix.safe for each in (found, *self._repeats)]
+        if len(set(kinds)) > 1:
+            return (
+                f"`--fix` fixes {kinds.count(True)} of them, and `--unsafe-fixes` {kinds.count(False)} more"
+            )
         if found.fix is None:
             return f"see `torchlint --explain {found.rule}`"
         how = "fixed by `--fix`" if found.fix.safe else "fixed by `--fix --unsafe-fixes`; review the result"
