@@ -208,7 +208,7 @@ class Checker:
                 rule = all_rules()[code].load()
                 findings[code] = found = list(rule.check(trace))
                 if found:
-                    new = self._imported.new_here(code, found, job, codes, checked.dependencies)
+                    new = self._imported.new_here(code, found, job, checked.dependencies)
                     reports += merge(rule, new, source)
                 else:
                     silences[code] = trace.undecided
@@ -260,6 +260,7 @@ def _survey(trace: Trace, known: dict[str, list[Finding]]) -> Survey:
     from torchlint.fixing.proofs.second_look import survey
 
     counts = Counter[str]()
+    trace.has_shapes = False  # they hold for one setting only, and would double the cost
     for code, info in all_rules().items():
         if code not in ENGINE_LEVELS and not info.is_advice:
             with suppress(Exception, SystemExit):  # switching a rule off must be a way round its crash

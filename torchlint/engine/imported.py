@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from torchlint.engine.jobs import Job
@@ -30,21 +30,21 @@ class ImportedFindings:
         self._known: dict[tuple[object, ...], tuple[_Places, Dependencies]] = {}
 
     def new_here(
-        self, code: str, findings: Iterable[Finding], job: Job, codes: Collection[str], used: Dependencies
+        self, code: str, findings: Iterable[Finding], job: Job, used: Dependencies
     ) -> Iterator[Finding]:
         """Without those that a file further in reports. What that rests on is added to `used`."""
         for finding in findings:
             stack = finding.origin.stack() if finding.origin else ()
             sources = (site.source for site in stack if not site.source.is_program)
             inner = dict.fromkeys(source for source in sources if source is not finding.site.source)
-            if not any(_places(code, finding) & self._found_in(source, job, codes, used) for source in inner):
+            if not any(_places(code, finding) & self._found_in(source, job, code, used) for source in inner):
                 yield finding
 
-    def _found_in(self, source: Source, job: Job, codes: Collection[str], used: Dependencies) -> _Places:
-        key = (source, job.target, job.pinned, job.source_roots, job.script_arguments, tuple(codes))
+    def _found_in(self, source: Source, job: Job, code: str, used: Dependencies) -> _Places:
+        key = (source, job.target, job.pinned, job.source_roots, job.script_arguments, code)
         known = self._known.pop(key, None)
         if known is None or not self._project.is_current(known[1]):
-            known = self._check(source, job, codes)
+            known = self._check(source, job, code)
         self._known[key] = places, dependencies = known
         if len(self._known) > _FILES_REMEMBERED:
             del self._known[next(iter(self._known))]
@@ -53,15 +53,15 @@ class ImportedFindings:
             used["entries"].setdefault(folder, {}).update(entries)
         return places
 
-    def _check(self, source: Source, job: Job, codes: Collection[str]) -> tuple[_Places, Dependencies]:
+    def _check(self, source: Source, job: Job, code: str) -> tuple[_Places, Dependencies]:
         from torchlint.semantics.analysis import analyze
 
         imports = self._project.imports_for(source, job.source_roots)
         places: _Places = set()
         if imports.may_concern_torch():
             trace = analyze(source, imports, job.target, job.pinned, job.script_arguments)
-            for code in codes:
-                with suppress(Exception, SystemExit):  # that file's own check reports the crash
-                    for finding in all_rules()[code].load().check(trace):
-                        places |= _places(code, finding)
+            with suppress(Exception, SystemExit):  # that file's own check reports the crash
+                for finding in all_rules()[code].load().check(trace):
+                    places |= _places(code, finding)
+            trace.close()
         return places, imports.dependencies

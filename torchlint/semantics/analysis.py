@@ -51,7 +51,7 @@ def _walk_for_shapes(
     m.is_exact, m.room, m.script_arguments = True, budgets.room_for_shapes(), script_arguments
     m.library = library = ShapeDispatcher(m, first.target, keeps_forms=everywhere)
     wanted = None if everywhere else _with_sizes(first, is_library)
-    if wanted is None or wanted:
+    if first.has_shapes and (wanted is None or wanted):
         entries.run_file(m, wanted)
         writers.run_writers(m)
     trace = Trace(

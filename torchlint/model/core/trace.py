@@ -34,6 +34,8 @@ class Trace:
     forms: Mapping[ast.AST, Form] = {}
     """In the trace of `shapes(everywhere=True)`: what holds for all the tensors that an expression gave."""
     took_defaults = False
+    has_shapes = True
+    """Without, `shapes()` gives an empty trace, unless it was asked before."""
 
     def __init__(
         self,
