@@ -9,12 +9,12 @@ from torchlint.api import (
     Loader,
     Related,
     Trace,
+    constant,
     finding_at,
     guesses,
     has_name,
     mentions,
     rule,
-    usual,
 )
 
 
@@ -27,7 +27,7 @@ def check(trace: Trace) -> Iterator[Finding]:
         return
     for read in trace.all(Iterated):
         built = read.role.built if isinstance(read.role, Loader) and read.run.kind == "module" else None
-        workers = usual(built.get(5, "num_workers")) if built else None
+        workers = constant(built.get(5, "num_workers")) if built and built.site.source is source else None
         if built is not None and isinstance(workers, int) and workers > 0:
             message = (
                 "a loader with workers is read at the top level. Unless processes are forked, which is not "

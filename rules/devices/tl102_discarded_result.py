@@ -5,6 +5,7 @@ from torchlint.api import (
     DevicesMet,
     Finding,
     Fix,
+    Operation,
     Site,
     Tensor,
     TensorMoved,
@@ -34,7 +35,7 @@ def check(trace: Trace) -> Iterator[Finding]:
             continue
         if is_attempt(site) or _is_probe(trace, statement) or _is_displayed(trace, statement):
             continue
-        if not _matters(trace, subject):
+        if not _matters(trace, subject) or _would_change_nothing(trace, call):
             continue
         name = calls.last_name(call.func)
         cure = f"assign the result or use `{name}_`" if name in WITH_IN_PLACE_TWIN else "assign the result"
@@ -102,6 +103,17 @@ def _is_displayed(trace: Trace, statement: ast.Expr) -> bool:
         return False
     following = body[body.index(statement) + 1 :]
     return not following or not source.same_cell(statement.lineno, following[0].lineno)
+
+
+def _would_change_nothing(trace: Trace, call: ast.Call) -> bool:
+    """A `detach` where no graph is built, or a view in another tensor's shape, which only checks the size."""
+    match call:
+        case ast.Call(ast.Attribute(attr="view"), [ast.Attribute(attr="shape")]):
+            return True
+        case ast.Call(ast.Attribute(attr="detach")):
+            runs = [each for each in trace.all(Operation) if each.site.node is call]
+            return bool(runs) and not any(each.grad_enabled & each.guard for each in runs)
+    return False
 
 
 def _matters(trace: Trace, subject: ast.expr) -> bool:

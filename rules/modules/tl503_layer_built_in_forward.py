@@ -15,6 +15,7 @@ from torchlint.api import (
     Site,
     StateLoaded,
     Stored,
+    Tensor,
     Trace,
     alternatives,
     constant,
@@ -22,7 +23,9 @@ from torchlint.api import (
     finding_at,
     guesses,
     mentions,
+    roles,
     rule,
+    tensor_api,
 )
 
 from ..shared import layer_kinds, module_use
@@ -76,6 +79,8 @@ def _is_throwaway(trace: Trace, call: ModuleCalled) -> bool:
         return False
     returned = [value for _, value in contents(call.run.result or NONE)]
     probes = guesses.PROBES.fits(function.name) or not call.grad_enabled
+    made = [each.origin.name for _, each in roles(call.call.get(0), Tensor) if each.origin]
+    probes = probes or (bool(made) and set(made) <= set(tensor_api.FACTORIES))
     return not (probes or layer.value in returned or layer.value in trace.shared(_stores))
 
 

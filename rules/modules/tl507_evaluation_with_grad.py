@@ -3,10 +3,29 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from torchlint.api import Finding, ModuleCalled, Related, Site, Trace, finding_at, rule, versions
+from torchlint.api import (
+    Finding,
+    Loop,
+    ModuleCalled,
+    Operation,
+    Related,
+    Sequence,
+    Site,
+    Stored,
+    Tensor,
+    Trace,
+    constant,
+    contents,
+    finding_at,
+    roles,
+    rule,
+    versions,
+)
 
-from ..shared import idle_graphs, module_use
+from ..shared import idle_graphs, layer_kinds, module_use
 from . import mode_repairs
+
+_SMALL_LAYERS = ("Linear", "Embedding", "LayerNorm", "BatchNorm1d")
 
 
 class _Evaluation(NamedTuple):
@@ -43,6 +62,7 @@ def check(trace: Trace) -> Iterator[Finding]:
         if (
             not idle_graphs.builds_graph(trace, call, loop)
             or idle_graphs.may_be_used(trace, call)
+            or _is_cheap(trace, call, loop)
             or idle_graphs.caller_may_disable(trace, call)
         ):
             continue
@@ -67,3 +87,30 @@ def check(trace: Trace) -> Iterator[Finding]:
         yield from finding_at(
             trace, site, message, related, mode_repairs.wrap_in_no_grad(trace, call, whole), context=context
         )
+
+
+def _is_cheap(trace: Trace, call: ModuleCalled, loop: Loop) -> bool:
+    """One row goes through plain layers, and nothing keeps its graph."""
+    parts = [part for part in call.module.subtree() if layer_kinds.is_weighted_layer(part)]
+    if not layer_kinds.is_fully_seen(call.module) or any(part.layer not in _SMALL_LAYERS for part in parts):
+        return False
+    given = [tensor for value in call.call.values() for _, tensor in roles(value, Tensor)]
+    stored = (each.value for each in trace.during(range(call.end, loop.end), Stored) if each.holder)
+    kept = [role for value in stored for _, item in contents(value) if isinstance(role := item.role, Tensor)]
+    return bool(given) and all(map(_is_one_row, given)) and not any(each.needs_grad for each in kept)
+
+
+def _is_one_row(tensor: Tensor) -> bool:
+    origin: Operation | None = tensor.origin
+    if origin is None or tensor.is_data or tensor.needs_grad:
+        return False
+    numbers = [constant(each) for each in (origin.call.args if origin.call else ()) if each.role is None]
+    if origin.name == "unsqueeze":
+        return numbers == [0]
+    if origin.name in ("randn", "rand", "zeros", "ones", "view", "reshape"):
+        return numbers[:1] == [1]
+    if origin.name in ("tensor", "as_tensor", "from_numpy") or origin.name.endswith("Tensor"):
+        data = origin.call.get(0, "data") if origin.call else None
+        return isinstance(data, Sequence) and data.exact
+    is_cast = origin.name in ("float", "to", "cuda", "long") and bool(origin.operands)
+    return is_cast and _is_one_row(origin.operands[0].tensor)

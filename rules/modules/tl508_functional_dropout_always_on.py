@@ -116,7 +116,9 @@ def _is_meant(frames: list[Site], module: Module, seen_in_eval: bool) -> bool:
             continue
         if frame in frames and guesses.DROPS_ON_PURPOSE.fits(f"{getattr(owner, 'name', '')}_{function.name}"):
             return True
-        if function.name == "__init__":
+        if function.name == "__init__" or (
+            frame is frames[-1] and guesses.COMPUTES_A_LOSS.fits(function.name)
+        ):
             return True
         if function.name == "forward" and _is_on_request(frame, function):
             return True

@@ -128,7 +128,8 @@ def _needs_no_change(trace: Trace, value: Value, wanted: object) -> bool:
     if not isinstance(tensor, Tensor):
         return False
     if wanted is False:
-        return not ~tensor.lacks_grad
+        given = tensor.origin.operands if tensor.origin and not tensor.is_parameter else []
+        return not ~tensor.lacks_grad or (bool(given) and not any(~each.lacks_grad for each in given))
     owner = tensor.stands_for or tensor.module
     return wanted is True and owner is not None and _already_right(trace, owner, wanted)
 

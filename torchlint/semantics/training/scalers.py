@@ -11,7 +11,7 @@ from torchlint.knowledge.operations import OperationSpec
 from torchlint.model.core.events import Escaped
 from torchlint.model.core.grades import SEEN
 from torchlint.model.core.guards import AtomKind
-from torchlint.model.core.values import NONE, YES, Call, Const, Object, Sequence, Value, contents, roles
+from torchlint.model.core.values import NONE, YES, Call, Object, Sequence, Value, contents, roles
 from torchlint.model.torch.optimizers import (
     LossScaled,
     Optimizer,
@@ -82,7 +82,7 @@ def _for_optimizer(s: TorchState, scaler: Scaler, call: Call, action: Callable[[
         optimizer = optimizers.as_optimizer(s, value)
         if optimizer is not None:
             action(optimizer)
-        elif not isinstance(value, Const):
+        else:
             escapes.escape(s.m, value, call)
             s.m.emit(Escaped(scaler, call), call.site)  # it acted, though on what we cannot say
 
