@@ -31,6 +31,7 @@ from corpora import add_work_option, python_files, resolve, run
 
 PEERS = ("TorchFix==0.7.0", "torch-preflight==0.5.0")
 CHECKOUT = Path(__file__).resolve().parent.parent
+EDITOR_SESSION = CHECKOUT / "benchmarks" / "editor_session.py"
 TORCHLINT = ("-m", "torchlint", "--isolated", "--output-format=concise")
 FLAKE8_PARTS = ("flake8", "pyflakes", "pycodestyle", "mccabe")
 FLAKE8 = ("-m", "flake8", "--isolated", "--jobs=1", ".")
@@ -72,9 +73,10 @@ ROWS = {
     "libcst": Row("torchlint / bare `libcst.parse_module`", "torchlint", "libcst", "<=", 2),
     "torchfix": Row("TorchFix / torchlint", "torchfix", "torchlint", ">=", 15),
     "preflight": Row("torch-preflight / torchlint", "preflight", "torchlint", ">=", 15),
-    "flake8": Row("torchlint / flake8's default checks", "torchlint", "flake8", "<", 1),
-    "plugin": Row("flake8 with the plugin / without", "plugin", "flake8", "<=", 1.7),
-    "warm": Row("torchlint, warm cache / pyflakes", "warm", "pyflakes", "<", 1),
+    "flake8": Row("torchlint / flake8's default checks", "torchlint", "flake8", "<=", 0.5),
+    "plugin": Row("flake8 with the plugin / without", "plugin", "flake8", "<=", 1.5),
+    "warm": Row("torchlint, warm cache / pyflakes", "warm", "pyflakes", "<=", 0.3),
+    "editor": Row("an edit in the editor / a cold run of that file", "edit", "script", "<=", 0.25),
     "files": Row("ten times the files / once", "ten copies", "torchlint", "<=", 12),
     "length": Row("a file ten times as long / once", "long file", "short file", "<=", 12),
     "cores": Row("one core / two, wall time", "torchlint", "two cores", ">=", 1.7, "wall", on_large=True),
@@ -86,6 +88,8 @@ RELATIONS = {"<": operator.lt, "<=": operator.le, ">=": operator.ge}
 class Job(NamedTuple):
     command: Sequence[str | Path]
     folder: Path
+    reports_its_time: bool = False
+    """It prints the CPU seconds that count, which are only a part of its own."""
 
 
 class Bench:
@@ -112,6 +116,10 @@ class Bench:
             "plugin": self._plugin,
             "pyflakes": lambda: Job((self._bare_flake8() / "python", "-m", "pyflakes", "."), self.files),
             "warm": self._warm,
+            "edit": lambda: Job(
+                (sys.executable, EDITOR_SESSION, self._python, self._script()), self.files, True
+            ),
+            "script": lambda: Job((*self._cold, self._script()), self.files),
             "ten copies": self._ten_copies,
             "short file": lambda: self._repeated_file(1),
             "long file": lambda: self._repeated_file(10),
@@ -142,10 +150,13 @@ class Bench:
             shutil.copytree(self.files, self._scratch / "ten" / f"copy{copy}")
         return Job((*self._cold, "--jobs=1"), self._scratch / "ten")
 
-    def _repeated_file(self, times: int) -> Job:
+    def _script(self) -> Path:
         """The longest file that trains, or else the longest that uses torch."""
-        texts = [path.read_bytes() for path in python_files(self.files)]
-        text = max(texts, key=lambda text: (b".backward(" in text, b"torch" in text, len(text)))
+        texts = {path: path.read_bytes() for path in python_files(self.files)}
+        return max(texts, key=lambda it: (b".backward(" in texts[it], b"torch" in texts[it], len(texts[it])))
+
+    def _repeated_file(self, times: int) -> Job:
+        text = self._script().read_bytes()
         folder = self._scratch / f"repeated{times}"
         folder.mkdir()
         (folder / "train.py").write_bytes(re.sub(rb"(?m)^from __future__ .*", b"", text + b"\n") * times)
@@ -186,7 +197,7 @@ def _as_here(*packages: str) -> list[str]:
 
 
 def _install_checkout(work: Path) -> Path:
-    python = _environment(work / "torchlint", _as_here("libcst", *FLAKE8_PARTS)) / "python"
+    python = _environment(work / "torchlint", _as_here("libcst", "pygls", *FLAKE8_PARTS)) / "python"
     # Built from a copy, since setuptools leaves a build folder that keeps deleted modules alive.
     with tempfile.TemporaryDirectory() as scratch:
         leftovers = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__", "tests")
@@ -196,19 +207,22 @@ def _install_checkout(work: Path) -> Path:
 
 
 def _measure(job: Job) -> Cost:
-    with tempfile.TemporaryFile() as errors:
+    with tempfile.TemporaryFile() as errors, tempfile.TemporaryFile() as output:
         start = time.perf_counter()
-        process = subprocess.Popen(job.command, cwd=job.folder, stdout=subprocess.DEVNULL, stderr=errors)
+        process = subprocess.Popen(job.command, cwd=job.folder, stdout=output, stderr=errors)
         _, status, usage = os.wait4(process.pid, 0)  # counts the workers that it waited for, too
         wall = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)
         errors.seek(0)
         complaint = errors.read().decode(errors="replace")
+        output.seek(0)
+        printed = output.read() if job.reports_its_time else b""
     # A tool that crashed early would look fast.
     if process.returncode not in (0, 1) or (process.returncode and "Traceback (most recent" in complaint):
         sys.exit(f"{' '.join(map(str, job.command))} failed:\n{complaint[-3000:]}")
     bytes_per_unit = 1 if sys.platform == "darwin" else 1024
-    return Cost(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss * bytes_per_unit / 1e6)
+    cpu = float(printed) if job.reports_its_time else usage.ru_utime + usage.ru_stime
+    return Cost(cpu, wall, usage.ru_maxrss * bytes_per_unit / 1e6)
 
 
 def _table_lines(corpus: Path, rows: Sequence[Row], rounds: int, work: Path, python: Path) -> list[str]:

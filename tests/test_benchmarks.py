@@ -70,7 +70,7 @@ def test_speed_compares_best_times_and_shows_the_rounds(module):
         "torchlint": [speed.Cost(0, 0, megabytes) for megabytes in (390, 410, 380)],
     }
     cells = speed._cells(speed.ROWS["plugin"], costs)
-    assert cells[1:] == ("2.70 / 1.50", "1.80", "<= 1.7", "**no**", "1.60 (1.50 to 1.80)")
+    assert cells[1:] == ("2.70 / 1.50", "1.80", "<= 1.5", "**no**", "1.60 (1.50 to 1.80)")
     assert speed._cells(speed.ROWS["memory"], costs)[2:5] == ("410.00", "< 400", "**no**")
 
 

@@ -10,6 +10,7 @@ from torchlint.api import (
     Fix,
     Module,
     ModuleBuilt,
+    Operation,
     Related,
     Sequence,
     Site,
@@ -119,7 +120,7 @@ def _has_graph(tensor: Tensor) -> bool:
             pending += [item for item in written if item not in seen]
             seen.update(written)
             continue
-        if operation.name == "part" and current.value.key not in _DIFFERENTIABLE_PARTS:
+        if operation.name == "part" and not _is_differentiable_part(current, operation):
             continue
         if operation.opaque and operation.module is not None and not _surely_has_weights(operation.module):
             continue
@@ -129,6 +130,14 @@ def _has_graph(tensor: Tensor) -> bool:
         pending += [item for item in inputs if item not in seen]
         seen.update(inputs)
     return False
+
+
+def _is_differentiable_part(part: Tensor, taking: Operation) -> bool:
+    """Libraries put the logits first. A `forward` of the project that was not followed has no such habit."""
+    whole = taking.operands[0].tensor.origin if taking.operands else None
+    module = whole.module if whole and whole.opaque else None
+    is_projects = module is not None and module.value.cls is not None and not module.opaque
+    return part.value.key in _DIFFERENTIABLE_PARTS and not is_projects
 
 
 def _surely_has_weights(module: Module) -> bool:

@@ -63,7 +63,7 @@ def only_looked_at(trace: Trace, call: ModuleCalled) -> Guard:
     if not call.guard.implies(call.grad_enabled):
         return call.guard & ~call.grad_enabled
     uses = trace.shared(module_use.Uses)
-    if call in uses.differentiated or call.site.node in trace.shared(_trained_sites) or not call.result:
+    if call in uses.differentiated or _pass_of(call) in trace.shared(_trained_sites) or not call.result:
         return FALSE
     if not uses.is_apart_from_training(call) or call in uses.graph_kept or call in uses.graph_handed_over:
         return FALSE
@@ -71,7 +71,15 @@ def only_looked_at(trace: Trace, call: ModuleCalled) -> Guard:
 
 
 def _trained_sites(trace: Trace) -> set[ast.AST]:
-    return {call.site.node for call in trace.shared(module_use.Uses).differentiated}
+    return {_pass_of(call) for call in trace.shared(module_use.Uses).differentiated}
+
+
+def _pass_of(call: ModuleCalled) -> ast.AST:
+    """The layers under one `model.forward(x)` are one pass, even where we lose the graph between them."""
+    site = call.site
+    while site.caller is not None and getattr(site.function, "name", "") == "forward":
+        site = site.caller
+    return site.node
 
 
 def active_layer(trace: Trace, call: ModuleCalled, evaluating: Guard) -> tuple[str, Site | None]:

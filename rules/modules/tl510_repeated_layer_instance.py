@@ -36,7 +36,9 @@ def check(trace: Trace) -> Iterator[Finding]:
                 ]
             case _:
                 continue
-        is_several = any(constant(each) not in (0, 1) for each in trace.values(count))
+        is_several = not _is_flag(trace, count) and any(
+            constant(each) not in (0, 1) for each in trace.values(count)
+        )
         function = source.enclosing_function(node)
         if (
             not layers
@@ -56,6 +58,20 @@ def check(trace: Trace) -> Iterator[Finding]:
             "this repeats one layer, so all its places share one set of weights; build a new one for each"
         )
         yield from finding_at(trace, Site(source, node), message, fix=fix)
+
+
+def _is_flag(trace: Trace, count: ast.expr) -> bool:
+    """`flag * [layer]` adds the layer or leaves it out."""
+    function = trace.source.enclosing_function(count)
+    if isinstance(count, ast.Name) and isinstance(function, ast.FunctionDef):
+        given = function.args
+        defaults = (
+            *zip(given.args[::-1], given.defaults[::-1], strict=False),
+            *zip(given.kwonlyargs, given.kw_defaults, strict=True),
+        )
+        if any(each.arg == count.id and type(getattr(it, "value", 0)) is bool for each, it in defaults):
+            return True
+    return any(getattr(each, "builtin", "") == "bool" for each in trace.values(count))
 
 
 def _has_weights(trace: Trace, node: ast.expr) -> bool:

@@ -42,6 +42,7 @@ Members = dict[tuple[Module, str], MemberSet]
 @rule("TL702", "data-parallel-state", "error")
 def check(trace: Trace) -> Iterator[Finding]:
     seen: set[tuple[Module, ast.AST]] = set()
+    reported: set[tuple[Module, ast.AST]] = set()
     for event in trace.all(Replicated):
         wrapper = event.called.module
         if wrapper.built is None or (wrapper, event.site.node) in seen or not trace.proves(event):
@@ -53,15 +54,14 @@ def check(trace: Trace) -> Iterator[Finding]:
             each for each in trace.events[event.index : event.called.end] if not _is_construction(each, event)
         ]
         members = {(m.module, m.name): m for m in trace.before(event, MemberSet) if m.module in inside}
-        reported: set[ast.AST] = set()
         for site, message, related in (
             *_lost_writes(trace, event, within, inside, members),
             *_missing_parameters(trace, within, inside),
             *_original_layers(trace, within, members),
             *_pinned_tensors(trace, event, within, members),
         ):
-            if site.node not in reported:
-                reported.add(site.node)
+            if (wrapper, site.node) not in reported:
+                reported.add((wrapper, site.node))
                 yield from finding_at(
                     trace, site, message, [*related, Related(wrapper.built.site, "wrapped here")]
                 )

@@ -7,6 +7,6 @@ from torchlint.api import Finding, Trace, rule
 from . import mismatches
 
 
-@rule("TL651", "shape-mismatch", "error")
+@rule("TL651", "shape-mismatch", "error", yields_to="TL801")
 def check(trace: Trace) -> Iterator[Finding]:
     return mismatches.report(trace, "shape", "it raises")

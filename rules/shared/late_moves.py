@@ -8,18 +8,21 @@ from typing import NamedTuple
 from torchlint.api import (
     CPU,
     UNKNOWN_PLACE,
+    Atom,
     Escaped,
     Event,
     Evidence,
     Guard,
     Module,
     ModuleMoved,
+    Object,
     OptimizerBuilt,
     OptimizerStateTouched,
     StateDict,
     StateLoaded,
     Stepped,
     Trace,
+    Value,
     constant,
     guesses,
     on_cpu,
@@ -70,10 +73,9 @@ def _examine(
         vague = move.run is not build.run or any(place.kind == "chosen" for _, place in move.after)
         if vague and trace.possible(event, leaves):
             return
-        # Where a move to a GPU works, every test for a GPU has passed.
-        placed.append(
-            event.guard.sometimes(frozenset(a for a in event.guard.atoms if a.subject == "has_gpu"))
-        )
+        # Where a move to a GPU works, every test for a GPU has passed, as has one of the list of their ids.
+        passed = {a for a in event.guard.atoms if a.subject == "has_gpu"} | _same_counts(event.guard, leaves)
+        placed.append(event.guard.sometimes(frozenset(passed)))
     if not trace.proves(build, held, leaves, unless=placed):
         return
 
@@ -109,6 +111,17 @@ def _examine(
     yield LateMove(build, move, None, carried)
 
 
+def _same_counts(first: Guard, second: Guard) -> set[Atom]:
+    """The tests such as `len(ids) > 0` that the second repeats. The walk keeps them apart, as lists grow."""
+
+    def counted(atom: Atom) -> Value | None:
+        size = atom.subject
+        return size.operands[0] if isinstance(size, Object) and size.operator == "len" else None
+
+    lists = set(map(counted, second.atoms)) - {None}
+    return {atom for atom in first.atoms if counted(atom) in lists}
+
+
 def _changed_sides(trace: Trace, build: OptimizerBuilt, module: Module, move: ModuleMoved) -> list[LateMove]:
     """State from after an earlier move, and a step after this one, which goes the other way."""
     optimizer = build.optimizer
@@ -124,7 +137,9 @@ def _changed_sides(trace: Trace, build: OptimizerBuilt, module: Module, move: Mo
     cures = [event for event in trace.between(previous, step, Escaped) if event.role in (optimizer, module)]
     to_gpu = on_cpu(previous.after) & on_gpu(move.after)
     to_cpu = on_gpu(previous.after) & on_cpu(move.after)
-    if touched or not trace.proves(previous, loads[-1], move, to_gpu | to_cpu, step, unless=cures):
+    if touched or _same_counts(previous.guard, to_gpu | to_cpu):
+        return []
+    if not trace.proves(previous, loads[-1], move, to_gpu | to_cpu, step, unless=cures):
         return []
     return [LateMove(build, move, loads[-1], carried=False, liftable=False)]
 

@@ -9,8 +9,10 @@ from torchlint.api import (
     Loop,
     OptimizerBuilt,
     Related,
+    Sequence,
     Stepped,
     Trace,
+    alternatives,
     finding_at,
     guesses,
     rule,
@@ -33,7 +35,7 @@ def check(trace: Trace) -> Iterator[Finding]:
         earlier = first.setdefault((built.site.node, loop), built)
         if iteration in earlier.iterations or trained_modules(earlier.optimizer) != modules:
             continue
-        unit = "batch" if loaders_of(loop) else "epoch" if guesses.EPOCHS.fits(*header_names(loop)) else ""
+        unit = "batch" if loaders_of(loop) else "epoch" if _counts_epochs(loop) else ""
         is_changed = bool(trace.during(range(loop.start, loop.end), GradFlagSet))
         if (
             unit
@@ -46,3 +48,11 @@ def check(trace: Trace) -> Iterator[Finding]:
                 "moments are thrown away each time; build it once, before the loop"
             )
             yield from finding_at(trace, built.site, message, [Related(loop.site, "the loop")])
+
+
+def _counts_epochs(loop: Loop) -> bool:
+    """A list such as `epochs = [60, 40, 20]` holds the lengths of stages."""
+    is_listed = loop.iterable is not None and any(
+        isinstance(each, Sequence) and each.exact for _, each in alternatives(loop.iterable)
+    )
+    return not is_listed and guesses.EPOCHS.fits(*header_names(loop))

@@ -81,7 +81,9 @@ def test_the_command_shows_and_fixes_every_program(tmp_path):
         return notebook(f"%%writefile a.py\n{code}", code, f"%%python\n{code}")
 
     space = Workspace(tmp_path, {"a.ipynb": saved(OLD)})
-    assert space.run().stdout.count(f"| {OLD}") == 3
+    shown = space.run().stdout
+    assert f"| {OLD}" in shown
+    assert "and 2 more in this file: cell 3:3:5, cell 4:4:5" in shown
     assert space.run("--diff").stdout.count(f"+{NEW}") == 3
     assert space.found("--add-noqa") == []
     assert space.read("a.ipynb").encode() == saved(f"{OLD}  # noqa: TL802")

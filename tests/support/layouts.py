@@ -83,7 +83,10 @@ BUGS = {
         net.load_state_dict(blob)
         """,
         """
-        torch.save(Net().state_dict(), "x.bin")
+        import shutil
+
+        torch.save(Net().state_dict(), "made_elsewhere.bin")
+        shutil.copy("made_elsewhere.bin", "x.bin")
         restore(Net(), torch.load("x.bin"))  # expect
         """,
         'map_location="cpu"',

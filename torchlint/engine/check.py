@@ -18,7 +18,7 @@ from torchlint.engine.imported import ImportedFindings
 from torchlint.engine.jobs import Fingerprint, Job, Outcome, crash, file_diagnostic, no_dependencies, position
 from torchlint.engine.noqa import Directive, Suppressions, is_our_code, waived_in_file
 from torchlint.engine.registry import ENGINE_LEVELS, UNREADABLE, UNUSED_SUPPRESSION, all_rules
-from torchlint.engine.reports import Report, fingerprint, merge, place_of, to_diagnostic
+from torchlint.engine.reports import Report, fingerprint, merge, place_of, to_diagnostic, without_repeats
 from torchlint.engine.trial import Changed, Trial
 from torchlint.model.report.coverage import LoopCoverage
 from torchlint.model.report.diagnostics import Diagnostic
@@ -214,6 +214,7 @@ class Checker:
                     silences[code] = trace.undecided
             except (Exception, SystemExit) as error:
                 checked.crashes.append(crash(job, f"rule {code}", error))
+        reports = without_repeats(reports)
         for statement, cause in trace.sight.unvisited.items():
             cell, line = checked.document.locate(source.span(statement).line)
             checked.unread_parts.append(unreadable(job, cause, line, cell=cell, part="statement"))

@@ -52,6 +52,11 @@ def merge(rule: Rule, findings: Iterable[Finding], source: Source) -> list[Repor
     return reports
 
 
+def without_repeats(reports: list[Report]) -> list[Report]:
+    places = {(each.code, each.span) for each in reports}
+    return [each for each in reports if (all_rules()[each.code].load().yields_to, each.span) not in places]
+
+
 def _related(copies: list[Finding]) -> tuple[Related, ...]:
     places: dict[tuple[str, Span], Related] = {}
     for copy in copies:

@@ -21,8 +21,10 @@ class Rule:
     name: str
     level: Level
     check: Check
+    yields_to: str = ""
+    """The code of a rule that says it better, where both report one place."""
 
 
-def rule(code: str, name: str, level: Level) -> Callable[[Check], Rule]:
+def rule(code: str, name: str, level: Level, yields_to: str = "") -> Callable[[Check], Rule]:
     """Declare the `check` function of `rules/<code>_<name>.py`."""
-    return lambda check: Rule(code, name, level, check)
+    return lambda check: Rule(code, name, level, check, yields_to)

@@ -28,6 +28,7 @@ from torchlint.semantics.tensors import default_device, locations
 from torchlint.semantics.tensors.locations import entry_module, is_unknown, of_module, of_tensor
 
 _INPUT_KEYWORDS = ("input_ids", "attention_mask", "token_type_ids", "pixel_values", "labels")
+_KEEP_THE_SHAPE = ("to", "long", "int", "cuda", "detach", "data", "clone")
 _MOST_CONDITIONS = 4
 """A place that depends on more is given up, since following it costs more than all else."""
 _KEEPING_THE_DEVICE = (
@@ -208,6 +209,8 @@ def _in_indexing(s: TorchState, left: Placed, moved: Placed) -> tuple[Placed, Pl
 
 def _is_advanced(index: Tensor) -> bool:
     """Whether an index is surely more than one number."""
+    while index.rank is None and (cast := index.origin) and cast.name in _KEEP_THE_SHAPE and cast.operands:
+        index = cast.operands[0].tensor
     made_by = index.origin.name if index.origin else ""
     return index.rank != 0 and (
         index.rank is not None or made_by not in ("getitem", "unbind", "part", "squeeze")
