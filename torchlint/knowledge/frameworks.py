@@ -1,6 +1,7 @@
 """What training frameworks do on a script's behalf, and where models come from."""
 
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import NamedTuple
 
 from torchlint.knowledge.tables import read_rows
@@ -52,6 +53,7 @@ def network_kind(package: str, name: str) -> str:
     return ""
 
 
+@lru_cache(maxsize=4096)
 def is_foreign(dotted: str) -> bool:
     """Whether it is a class, or a method of one, that a torch library offers for another framework."""
     package, *parts = dotted.split(".")

@@ -282,7 +282,7 @@ class ShapeDispatcher(Dispatcher):
         ):
             made = data.batch(self.ledger, loader.built, node)
             if made is not None and (known := self._tensor(made)) is not None:
-                self.ledger.known[made] = known._replace(is_whole_batch=True)
+                self.ledger.keep(made, known._replace(is_whole_batch=True))
         elif iterable in self.ledger.known and not self.ledger.known[iterable].is_collated:
             made = data.sample_of(self.ledger, iterable, node)
             self.ledger.forget(made or NO, only_bounds=True)

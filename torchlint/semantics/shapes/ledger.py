@@ -33,6 +33,8 @@ class Ledger:
     def __init__(self, s: TorchState) -> None:
         self.s, self.m = s, s.m
         self.known: dict[Value, Shaped] = {}
+        self._sharing: dict[int, list[Value]] = defaultdict(list)
+        """By the id of a `sized_at` or of bounds, the values that have had it."""
         self.counted: dict[Value, Shaped] = {}
         """The tuples whose length follows from a shape."""
         self._unknown: dict[Value, Any] = {}
@@ -59,9 +61,15 @@ class Ledger:
         """What every batch of such a loader is taken to hold, if only the largest matters."""
         return None
 
+    def keep(self, value: Value, known: Shaped) -> None:
+        self.known[value] = known
+        if type(known.form) is Form:
+            for shared in filter(None, (known.sized_at, known.form.bounds)):
+                self._sharing[id(shared)].append(value)
+
     def note(self, value: Value, known: Shaped, site: Site) -> None:
         iteration = self.m.iteration
-        self.known[value] = known._replace(site=site, iteration=iteration)
+        self.keep(value, known._replace(site=site, iteration=iteration))
         for each in iteration.nest() if iteration and type(known.form) is Form else ():
             if each.loop.summarised:
                 self._passes[_place(each.loop, site)].append((each.number, known.form))
@@ -97,8 +105,11 @@ class Ledger:
                 self.known.pop(value, None)
             return
         bounds = known.form.bounds
-        for other, each in list(self.known.items()) if bounds or not only_bounds else ():
-            if type(each.form) is not Form:
+        related = [value, *self._sharing.pop(id(bounds), ())]
+        related += () if only_bounds else self._sharing.pop(id(known.sized_at), ())
+        for other in related:
+            each = self.known.get(other)
+            if each is None or type(each.form) is not Form:
                 continue
             if not only_bounds and (other is value or (known.sized_at and each.sized_at is known.sized_at)):
                 del self.known[other]

@@ -51,7 +51,7 @@ def _deep(book: Recording, value: Value, made: dict[Value, Value]) -> Value:
     twin = made[value] = copy.copy(value)
     twin.tests = None
     if value in book.known:
-        book.known[twin] = book.known[value]
+        book.keep(twin, book.known[value])
 
     def table(entries: dict[Hashable, Entry]) -> dict[Hashable, Entry]:
         read = {key: (entry, book.m.read(entry)) for key, entry in entries.items()}
