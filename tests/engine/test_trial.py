@@ -97,3 +97,12 @@ def test_an_importer_makes_a_fix_unsafe_and_changes_no_finding(tmp_path, files, 
         (tmp_path / name).write_text(text)
     found = torchlint.check_paths([tmp_path / "lab" / "fit.py"])
     assert [(each.code, each.fix.safe) for each in found] == [("TL401", is_safe)]
+
+
+def test_a_write_in_a_special_method_defeats_a_proof_from_events():
+    text = (
+        f"{HEAD}class Probe:\n    def __add__(self, other):\n        total = other\n"
+        "y = nn.Linear(2, 2)(torch.ones(2)).exp()\ny += 1\ny.sum().backward()\nProbe() + 1\n"
+    )
+    assert fixes(text, "TL302")[0].safe
+    assert not fixes(text.replace("total =", "self.total ="), "TL302")[0].safe

@@ -39,7 +39,8 @@ _SETTLED_NS = 2_000_000_000
 T = TypeVar("T")
 
 
-_IMPORT = re.compile(rb"\b(?:from|import)[ \t][^(\n]*(?:\([^)]*)?")
+_IMPORT = re.compile(rb"(?:\b|(?<=\\n))(?:from|import|(?<=%)run)[ \t][^(\n]*(?:\([^)]*)?")
+"""Also in a notebook's JSON."""
 
 
 _FLAG = re.compile(rb"(?<!\S)--?[A-Za-z][\w-]*")
@@ -258,5 +259,7 @@ def _config(path: str) -> Config:
 
 
 def imported_words(data: bytes | None) -> frozenset[bytes]:
-    """At least every name in the file's import statements. It spares parsing the files that cannot match."""
-    return frozenset(re.findall(rb"\w+", b" ".join(_IMPORT.findall(data or b""))))
+    """At least the names in the file's imports, and its loaders. It spares parsing what cannot match."""
+    data = data or b""
+    loaders = (word for word in map(str.encode, importers.LOADERS) if word in data)
+    return frozenset((*re.findall(rb"\w+", b" ".join(_IMPORT.findall(data))), *loaders))

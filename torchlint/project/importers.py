@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import os
+import re
 from collections.abc import Iterator, Mapping
 from itertools import islice, pairwise
 from typing import TYPE_CHECKING, Protocol
@@ -15,6 +16,10 @@ _ROOT_MARKS = (".git", "pyproject.toml", "setup.py")
 _LEVELS_UP = 4
 _FILES_SEARCHED = 2_000
 _PASSED_OVER = ("venv", "env", "node_modules", "__pycache__")
+_FILLERS = {"py", "s"}
+"""The words of `"%s.py"`, which name no module."""
+LOADERS = ("import_module", "__import__", "spec_from_file_location", "run_path", "run_module")
+"""They import what a string names."""
 
 
 class Files(Protocol):
@@ -31,15 +36,43 @@ def has_importer(disk: Files, path: str) -> bool:
     if not path.endswith(".py") or not name.isidentifier():
         return False
     for file in islice(_files_around(disk, package), _FILES_SEARCHED):
-        if file != path and name.encode() in disk.imported_words(file):
-            folder, source = os.path.dirname(file), disk.source(file)[1]
-            has_its_own = folder != package and f"{name}.py" in disk.entries(folder)
-            dotted = [name] if source is None else _imported_names(source.tree)
-            if any(
-                _may_mean(each.split("."), os.path.basename(package), name, has_its_own) for each in dotted
-            ):
-                return True
+        if file != path and _may_import(disk, file, package, name):
+            return True
     return False
+
+
+def _may_import(disk: Files, file: str, package: str, name: str) -> bool:
+    words, folder = disk.imported_words(file), os.path.dirname(file)
+    is_named = name.encode() in words
+    is_on_disk = f"{name}.py" in disk.entries(package) or name in disk.entries(package)
+    has_loader = is_on_disk and any(each.encode() in words for each in LOADERS)
+    if not is_named and not has_loader:
+        return False
+    has_its_own = folder != package and f"{name}.py" in disk.entries(folder)
+    if is_named and not has_its_own and file.endswith(".ipynb"):
+        return True  # also by `%run`
+    source, outer = disk.source(file)[1], os.path.basename(package)
+    if source is None:
+        return not has_its_own
+    if any(_may_mean(each.split("."), outer, name, has_its_own) for each in _imported_names(source.tree)):
+        return True
+    is_in_reach = file.startswith(os.path.join(package, "")) or "__init__.py" in disk.entries(package)
+    return any(_may_load(call, outer, name, is_in_reach) for call in source.calls_to(LOADERS))
+
+
+def _may_load(call: ast.Call, package: str, name: str, is_in_reach: bool) -> bool:
+    """A computed name may be any in the package that it spells out, or else any that is in reach."""
+    given = [*call.args, *(each.value for each in call.keywords)]
+    target = given[-1:] if "spec_from" in ast.unparse(call.func) else given[:1]
+    texts = (getattr(node, "value", None) for each in target for node in ast.walk(each))
+    words = {word for text in texts if isinstance(text, str) for word in re.findall(r"\w+", text)}
+    is_computed = not all(isinstance(each, ast.Constant) for each in target)
+    is_within = (
+        package in words
+        or any(name.startswith(each) for each in words - _FILLERS)
+        or (is_in_reach and words <= _FILLERS)
+    )
+    return name in words or (is_computed and is_within)
 
 
 def _imported_names(tree: ast.Module) -> Iterator[str]:
@@ -64,7 +97,7 @@ def _files_around(disk: Files, folder: str) -> Iterator[str]:
     for current, depth in pending:
         for name, kind in sorted(disk.entries(current).items()):
             path = os.path.join(current, name)
-            if kind == "f" and name.endswith(".py"):
+            if kind == "f" and name.endswith((".py", ".ipynb")):
                 yield path
             elif (
                 kind == "d"

@@ -21,7 +21,7 @@ _WALKED_METHODS = (
 
 
 def runs_unwalked_code(trace: Trace) -> bool:
-    """A call that may have an effect stands where the walk evaluates nothing. Use through `trace.shared`."""
+    """A call or a write stands where the walk evaluates nothing. Use through `trace.shared`."""
     source = trace.source
     parts = [
         part
@@ -29,19 +29,25 @@ def runs_unwalked_code(trace: Trace) -> bool:
         for part in _unwalked_parts(node)
         if part and source.statement(node) in trace.sight.visits
     ]
-    parts += [
+    special = [
         statement
         for method in source.nodes(ast.FunctionDef)
         if method.name.startswith("__") and method.name.endswith("__") and method.name not in _WALKED_METHODS
         for statement in method.body
     ]
-    calls = (node for part in parts for node in ast.walk(part) if isinstance(node, ast.Call))
+    calls = (node for part in (*parts, *special) for node in ast.walk(part) if isinstance(node, ast.Call))
     functions = {entered.function.definition for entered in trace.sight.entered}
     return (
         not all(map(_only_words_it, calls))
+        or any(_outlasts_its_call(node) for statement in special for node in ast.walk(statement))
         or any(map(_asserts_by_callback, functions))
         or _has_callback_with_reach(trace)
     )
+
+
+def _outlasts_its_call(node: ast.AST) -> bool:
+    is_write = isinstance(node, (ast.Attribute, ast.Subscript)) and not isinstance(node.ctx, ast.Load)
+    return is_write or isinstance(node, (ast.Global, ast.Nonlocal))
 
 
 def _has_callback_with_reach(trace: Trace) -> bool:

@@ -6,6 +6,7 @@ from torchlint.interp import attributes
 from torchlint.model.core.guards import TRUE
 from torchlint.model.core.values import NONE, Call, Const, Object, Value, constant
 from torchlint.model.torch.devices import CPU, Device
+from torchlint.project.launchers import always_uses_deepspeed
 from torchlint.semantics.frameworks.framework_objects import Helper
 from torchlint.semantics.state import TorchState
 
@@ -16,6 +17,8 @@ def apply(s: TorchState, helper: Helper, call: Call) -> None:
         # `**` marks a key that only some paths put into the dict.
         plugin = call.get(6, "deepspeed_plugin", "deepspeed_plugins", "**deepspeed_plugin") or NONE
         engines = [guard for guard, option in s.m.options(plugin) if not isinstance(option, Const)]
+        if not engines and s.m.takes_settings and always_uses_deepspeed(s.m.imports):
+            engines, s.m.sight.rests_on_settings = [TRUE], True
     elif helper.kind == "fabric":
         on_cpu = constant(call.get(None, "accelerator")) == "cpu"
         strategy = call.get(None, "strategy") or NONE
