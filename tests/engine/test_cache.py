@@ -107,3 +107,24 @@ def test_a_new_importer_outdates_what_is_known_of_a_fix(space):
     assert '"safe": true' in space.run("fit.py", "--output-format", "json").stdout
     space.write({"other.py": "from fit import net\n"})
     assert '"safe": false' in space.run("fit.py", "--output-format", "json").stdout
+
+
+def test_only_what_a_script_may_read_outdates_it(tmp_path):
+    options = (
+        "import argparse\nparser = argparse.ArgumentParser()\nparser.add_argument('--width', default=3)\n"
+    )
+    model = "import torch\ntorch.nn.Linear(4, 2)(torch.ones(parser.parse_args().width))\n"
+    space = Workspace(tmp_path, {"a.py": options + model})
+
+    def is_checked_anew():
+        return (
+            "torchlint.interp"
+            in space.run(command=[sys.executable, "-X", "importtime", "-m", "torchlint"]).stderr
+        )
+
+    assert space.found() == ["a.py:5 TL651"]
+    space.write({"train.log": "", "runs/last.pt": ""})
+    assert not is_checked_anew()
+    space.write({"run.sh": "python a.py --width 4\n"})
+    assert is_checked_anew()
+    assert space.found() == []

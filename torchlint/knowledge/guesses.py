@@ -19,7 +19,7 @@ class Guess:
         def fits(name: str) -> bool:
             return bool(re.search(pattern, name, flags)) and not (unless and re.search(unless, name, re.I))
 
-        self._fits = fits
+        self.pattern, self._fits = pattern, fits
 
     def fits(self, *names: str) -> bool:
         """Whether any of them does."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from torchlint.project.disk import FOLDER
 from torchlint.project.imports import ImportResolver, ProjectModule
 from torchlint.project.outlines import Outline
 from torchlint.syntax.source import Source
@@ -37,13 +36,9 @@ def imported_modules(imports: ImportResolver, checked: Source) -> list[tuple[Pro
 
 
 def submodules(imports: ImportResolver, package: ProjectModule) -> dict[str, ProjectModule]:
-    listed = imports.listing(package.directory) if package.directory else {}
-    names = (
-        name.removesuffix(".py") for name, kind in listed.items() if kind == FOLDER or name.endswith(".py")
-    )
-    children = (
-        (name, imports.child(package, name)) for name in sorted(names) if not name.startswith(("_", "."))
-    )
+    listed = imports.listing(package.directory, r"^[^_.].*(/|\.py)$") if package.directory else {}
+    names = sorted(name.removesuffix(".py") for name in listed)
+    children = ((name, imports.child(package, name)) for name in names)
     return {name: child for name, child in children if child is not None and child.file is not None}
 
 

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 FILE, FOLDER, ABSENT = "f", "d", ""
 LISTING = "/"
-"""In place of a name among the entries that were asked for: the digest of all the folder's names."""
+"""Before a pattern, in place of a name among the entries that were asked for: the digest of its matches."""
 
 _KEPT_CHARACTERS = 2_500_000
 _KEPT_PATHS = 50_000
@@ -126,10 +126,15 @@ class Disk:
         return self._folders.get(folder)
 
     def kind(self, folder: str, name: str) -> str:
-        entries = self.entries(folder)
-        if name == LISTING:
-            return _content(ascii(sorted(entries.items())).encode()).digest
-        return entries.get(name, ABSENT)
+        if name.startswith(LISTING):
+            return _content(ascii(self.matching(folder, name.removeprefix(LISTING))).encode()).digest
+        return self.entries(folder).get(name, ABSENT)
+
+    def matching(self, folder: str, pattern: str) -> dict[str, str]:
+        """The entries in which the pattern is found, in any case. It sees a folder's name end in `/`."""
+        search = re.compile(pattern, re.IGNORECASE).search
+        entries = sorted(self.entries(folder).items())
+        return {name: kind for name, kind in entries if search(f"{name}/" if kind == FOLDER else name)}
 
     def config(self, path: str) -> Config:
         return self._configs.get(path)

@@ -42,7 +42,7 @@ _LIBRARIES = frozenset(
 )
 
 
-_LAUNCHERS = ("scripts", "script", "docs")
+_LAUNCHERS = "^(scripts?|docs)/"
 
 
 class ProjectModule(NamedTuple):
@@ -141,9 +141,10 @@ class ImportResolver:
         self.dependencies["files"].setdefault(module.file, digest)
         return outline
 
-    def listing(self, folder: str) -> Mapping[str, str]:
-        self._kind(folder, LISTING)
-        return self._disk.entries(folder)
+    def listing(self, folder: str, pattern: str) -> Mapping[str, str]:
+        """As `Disk.matching`. Ask for little, or each new log or checkpoint outdates the cache."""
+        self._kind(folder, LISTING + pattern)
+        return self._disk.matching(folder, pattern)
 
     def is_file(self, path: str) -> bool:
         return self._kind(*os.path.split(path)) == FILE
@@ -157,15 +158,9 @@ class ImportResolver:
         """Those in the shell scripts and the Markdown files around the checked file."""
         found: set[str] = set()
         for outer in self.working_folders():
-            inner = (
-                name for name, kind in self.listing(outer).items() if kind == FOLDER and name in _LAUNCHERS
-            )
-            for folder in (outer, *(os.path.join(outer, name) for name in inner)):
-                for path in (
-                    os.path.join(folder, name)
-                    for name in self.listing(folder)
-                    if name.endswith((".sh", ".md"))
-                ):
+            inner = (os.path.join(outer, name) for name in self.listing(outer, _LAUNCHERS))
+            for folder in (outer, *inner):
+                for path in (os.path.join(folder, name) for name in self.listing(folder, r"\.(sh|md)$")):
                     self.dependencies["files"][path] = self._disk.content(path).digest
                     found |= self._disk.flags(path)
         return found

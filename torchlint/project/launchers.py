@@ -10,7 +10,7 @@ from torchlint.project.disk import FILE, FOLDER
 from torchlint.project.imports import ImportResolver
 
 _OF_A_LAUNCHER = re.compile(r"accel|deepspeed|zero|ds[_-]|fsdp|ddp|gpu|default_config", re.IGNORECASE)
-_HOLDS_CONFIGS = re.compile(r"accel|deepspeed|conf|recipe|script", re.IGNORECASE)
+_CONFIGS_AND_THEIR_FOLDERS = r"(accel|deepspeed|conf|recipe|script).*/$|\.ya?ml$"
 _FOLDERS_DOWN = 2
 
 
@@ -29,11 +29,11 @@ def always_uses_deepspeed(imports: ImportResolver) -> bool:
 
 
 def _configs(imports: ImportResolver, folder: str, depth: int) -> Iterator[str]:
-    for name, kind in imports.listing(folder).items():
+    for name, kind in imports.listing(folder, _CONFIGS_AND_THEIR_FOLDERS).items():
         path = os.path.join(folder, name)
-        if kind == FOLDER and depth and _HOLDS_CONFIGS.search(name):
+        if kind == FOLDER and depth:
             yield from _configs(imports, path, depth - 1)
-        elif kind == FILE and name.endswith((".yaml", ".yml")):
+        elif kind == FILE:
             is_in_own_folder = depth < _FOLDERS_DOWN and _OF_A_LAUNCHER.search(os.path.basename(folder))
             if is_in_own_folder or _OF_A_LAUNCHER.search(name):
                 yield path

@@ -90,11 +90,12 @@ def _is_named_by_the_user(file: Value) -> bool:
 
 def _configs_of_the_project(s: TorchState, suffixes: tuple[str, ...]) -> Iterator[str]:
     def within(folder: str, depth: int) -> Iterator[str]:
-        for name, kind in sorted(s.m.imports.listing(folder).items()):
+        wanted = r"/$|\.(ya?ml|json|toml)$" if depth else f"{guesses.CONFIG_FOLDER.pattern}.*/$"
+        for name, kind in s.m.imports.listing(folder, wanted).items():
             path = os.path.join(folder, name)
-            if kind == FOLDER and depth < _FOLDER_DEPTH and (depth or guesses.CONFIG_FOLDER.fits(name)):
+            if kind == FOLDER and depth < _FOLDER_DEPTH:
                 yield from within(path, depth + 1)
-            elif depth and name.endswith(suffixes):
+            elif name.endswith(suffixes):
                 yield path
 
     for folder in s.m.imports.working_folders():

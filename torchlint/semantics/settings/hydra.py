@@ -129,10 +129,10 @@ def _read(s: TorchState, folder: str, main: Call, name: str) -> RawConfig | None
 
 
 def _offered(s: TorchState, folder: str, group: str) -> list[str]:
-    listed = s.m.imports.listing(os.path.normpath(os.path.join(folder, group)))
+    listed = s.m.imports.listing(os.path.normpath(os.path.join(folder, group)), r"\.ya?ml$")
     stored = (os.path.split(name) for name in s.memo.get("config store", ()))
     return [
-        *sorted(os.path.splitext(name)[0] for name in listed if name.endswith((".yaml", ".yml"))),
+        *sorted(os.path.splitext(name)[0] for name in listed),
         *(name for its_group, name in stored if its_group == group),
     ]
 
