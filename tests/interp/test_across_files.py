@@ -222,3 +222,16 @@ def test_a_copy_of_a_framework_is_read_only_by_its_own_files(checked, reports, r
     root = root / "accelerate"  # a clone has the name of its package
     Workspace(root, {"accelerate/__init__.py": copy, checked: user})
     assert found_in(root, checked) == [f"{checked}:3 TL303"] * reports
+
+
+def test_state_that_replicas_lose_is_reported_at_the_first_call_only(root):
+    net = (
+        "import torch\nclass Net(torch.nn.Module):\n    def __init__(self):\n        super().__init__()\n"
+        "        self.calls = 0\n    def forward(self, x):\n        self.calls += 1\n        return x\n"
+    )
+    script = (
+        "import torch\nfrom net import Net\nnet = torch.nn.DataParallel(Net().cuda())\n"
+        "net(torch.ones(4).cuda())\nnet(torch.ones(8).cuda())\n"
+    )
+    Workspace(root, {"net.py": net, "train.py": script})
+    assert found_in(root, "train.py") == ["train.py:4 TL702"]
