@@ -149,11 +149,7 @@ def _is_set(source: Source, kinds: Appearances, flag: ast.expr | None) -> bool:
 def _defaults(source: Source, kinds: Appearances, node: ast.AST, depth: int = 3) -> set[object]:
     """The constants that a flag holds unless a caller says otherwise."""
     if isinstance(node, ast.arg) and isinstance(signature := source.parent(node), ast.arguments):
-        defaults: dict[ast.arg, ast.expr | None] = dict(
-            zip(signature.kwonlyargs, signature.kw_defaults, strict=True)
-        )
-        defaults.update(zip(reversed(signature.args), reversed(signature.defaults), strict=False))
-        return {calls.literal(defaults.get(node))}
+        return {calls.literal(calls.defaults(signature).get(node))}
     if origins := kinds.definitions.of(node) if depth else []:
         return {value for origin in origins for value in _defaults(source, kinds, origin, depth - 1)}
     return {calls.literal(node) if isinstance(node, ast.expr) else calls.NOT_LITERAL}

@@ -130,11 +130,7 @@ def _is_meant(frames: list[Site], module: Module, seen_in_eval: bool) -> bool:
 
 def _is_on_request(frame: Site, function: ast.FunctionDef) -> bool:
     """Under `if perturb:`, for an argument that is off unless the training loop asks for it."""
-    given = function.args
-    defaults = [
-        *zip(reversed(given.args), reversed(given.defaults), strict=False),
-        *zip(given.kwonlyargs, given.kw_defaults, strict=True),
-    ]
+    defaults = calls.defaults(function.args).items()
     flags = {argument.arg for argument, default in defaults if calls.literal(default) is False}
     around = [frame.node, *frame.source.ancestors(frame.node)]
     return any(

@@ -10,6 +10,7 @@ from torchlint.api import (
     ModuleBuilt,
     Site,
     Trace,
+    calls,
     clues,
     constant,
     edits,
@@ -64,11 +65,7 @@ def _is_flag(trace: Trace, count: ast.expr) -> bool:
     """`flag * [layer]` adds the layer or leaves it out."""
     function = trace.source.enclosing_function(count)
     if isinstance(count, ast.Name) and isinstance(function, ast.FunctionDef):
-        given = function.args
-        defaults = (
-            *zip(given.args[::-1], given.defaults[::-1], strict=False),
-            *zip(given.kwonlyargs, given.kw_defaults, strict=True),
-        )
+        defaults = calls.defaults(function.args).items()
         if any(each.arg == count.id and type(getattr(it, "value", 0)) is bool for each, it in defaults):
             return True
     return any(getattr(each, "builtin", "") == "bool" for each in trace.values(count))

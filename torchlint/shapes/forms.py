@@ -46,6 +46,13 @@ class Form(NamedTuple):
         return self.shape
 
     @property
+    def numbers(self) -> tuple[int | None, ...] | None:
+        """The shape as plain data, with None for each size that is not known."""
+        if self.shape is None:
+            return None
+        return tuple(int(size) if isinstance(size, int) else None for size in self.shape)
+
+    @property
     def width(self) -> Size | None:
         return self.shape[-1] if self.shape else self.last
 

@@ -10,6 +10,7 @@ from torchlint.model.torch.roles import Module, Tensor
 from torchlint.semantics.summary import members
 from torchlint.semantics.summary.reasons import Reason
 from torchlint.semantics.summary.recording import Recording
+from torchlint.shapes.forms import Form
 
 
 class Tree:
@@ -25,11 +26,7 @@ class Tree:
 
     def _layer(self, name: str, module: Module) -> LayerSummary:
         book, kind = self.book, _kind(module)
-        form = book.outputs.get(module)
-        shape = None if form is None else form.shape
-        output = (
-            None if shape is None else tuple(int(each) if isinstance(each, int) else None for each in shape)
-        )
+        output = book.outputs.get(module, Form()).numbers
         if module in self._names:
             return LayerSummary(name, kind, output, 0, 0, (self._names[module],))
         self._names[module] = name

@@ -65,3 +65,9 @@ def last_name(node: ast.AST) -> str:
 
 def _has_star(arguments: Sequence[ast.expr]) -> bool:
     return any(isinstance(node, ast.Starred) for node in arguments)
+
+
+def defaults(signature: ast.arguments) -> dict[ast.arg, ast.expr | None]:
+    """What the parameters that a call can name hold when it leaves them out."""
+    last = zip(reversed(signature.args), reversed(signature.defaults), strict=False)
+    return dict([*last, *zip(signature.kwonlyargs, signature.kw_defaults, strict=True)])

@@ -22,10 +22,7 @@ class KnownValue:
     @property
     def shape(self) -> tuple[int | None, ...] | None:
         """Of a tensor in the default run. None for a size, or a rank, that is not known or that varies."""
-        shape = (self.form() or Form()).shape
-        return (
-            None if shape is None else tuple(int(size) if isinstance(size, int) else None for size in shape)
-        )
+        return (self.form() or Form()).numbers
 
     @property
     def dtype(self) -> str | None:

@@ -6,6 +6,7 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from torchlint.engine.configuration import Configuration
 from torchlint.engine.discovery import Target, discover, is_excluded
@@ -18,8 +19,10 @@ from torchlint.frontends.cli import reporting
 from torchlint.frontends.cli.arguments import overrides
 from torchlint.frontends.cli.terminal import ProgressBar, emit, say, say_as_is
 from torchlint.model.report.diagnostics import Diagnostic
-from torchlint.model.report.summaries import ModelSummary
 from torchlint.project.config import RUN_KEYS, ConfigError
+
+if TYPE_CHECKING:
+    from torchlint.model.report.summaries import ModelSummary
 
 CLEAN, FINDINGS, FAILURE = 0, 1, 2
 
@@ -104,9 +107,7 @@ def _lint(arguments: Namespace, configuration: Configuration) -> int:
     )
     run = LintRun(configuration, action, write=not arguments.diff, with_trace=bool(arguments.debug_trace))
     run.with_changes = arguments.output_format == "sarif"
-    sources = _lint_stdin(arguments, run) if arguments.paths == ["-"] else None
-    if sources is None:
-        _run(arguments, run, _targets(arguments, configuration))
+    sources = _run_on_input(arguments, run)
     for job, outcome in run.outcomes.items():
         if job.with_trace:
             say(f"{job.shown}:")
@@ -141,6 +142,14 @@ def _lint(arguments: Namespace, configuration: Configuration) -> int:
     return FINDINGS if failed and not arguments.exit_zero else CLEAN
 
 
+def _run_on_input(arguments: Namespace, run: LintRun) -> dict[str, bytes] | None:
+    """On the paths, or on standard input, whose program it then gives."""
+    if arguments.paths == ["-"]:
+        return _lint_stdin(arguments, run)
+    _run(arguments, run, _targets(arguments, run.configuration))
+    return None
+
+
 def _lint_stdin(arguments: Namespace, run: LintRun) -> dict[str, bytes]:
     """The program after any fixes, under its name."""
     name, data = arguments.stdin_filename or "stdin", _read_stdin()
@@ -155,10 +164,7 @@ def _coverage(arguments: Namespace, configuration: Configuration) -> int:
     from torchlint.frontends.formats import coverage
 
     run = LintRun(configuration)
-    if arguments.paths == ["-"]:
-        _lint_stdin(arguments, run)
-    else:
-        _run(arguments, run, _targets(arguments, configuration))
+    _run_on_input(arguments, run)
     is_json = arguments.output_format == "json"
     emit(coverage.as_json(run.loops) if is_json else coverage.as_text(run.loops))
     _say_unchecked(run.diagnostics)
@@ -171,10 +177,7 @@ def _summary(arguments: Namespace, configuration: Configuration) -> int:
     from torchlint.frontends.formats import summaries
 
     run = LintRun(configuration, "summary")
-    if arguments.paths == ["-"]:
-        _lint_stdin(arguments, run)
-    else:
-        _run(arguments, run, _targets(arguments, configuration))
+    _run_on_input(arguments, run)
     is_json = arguments.output_format == "json"
     emit(summaries.as_json(run.summaries) if is_json else summaries.as_text(run.summaries))
     _say_unchecked(run.diagnostics)

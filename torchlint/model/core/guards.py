@@ -54,13 +54,17 @@ class Atom:
         return _node(self, FALSE, TRUE)
 
     @property
+    def source(self) -> Source | None:
+        """The file that the test stands in."""
+        origin = self.origin
+        return next((each for each in self.space.sources if origin and each.parent(origin)), None)
+
+    @property
     def clues(self) -> set[str]:
         """The words of the test, from which to guess what it is about."""
-        origin = self.origin
-        if not isinstance(origin, ast.expr):
+        if not isinstance(self.origin, ast.expr) or (source := self.source) is None:
             return set()
-        source = next((source for source in self.space.sources if source.parent(origin)), None)
-        return clues(source, origin) if source else set()
+        return clues(source, self.origin)
 
 
 class Space:

@@ -49,7 +49,7 @@ def _has_several(iterable: Value | None) -> bool:
 def is_incidental(ledger: Ledger, atom: Atom, site: Site) -> bool:
     if atom.kind is AtomKind.UNLIKELY:
         return not ledger.m.path.implies(atom.guard)
-    if _only_leaves(ledger, atom, site):
+    if _only_leaves(atom, site):
         return True
     subject = atom.subject
     if atom.kind is AtomKind.LOST or atom.origin is None:
@@ -78,10 +78,9 @@ def _varies(value: Value, depth: int) -> bool:
     return any(_varies(each, depth - 1) for each in value.operands)
 
 
-def _only_leaves(ledger: Ledger, atom: Atom, site: Site) -> bool:
+def _only_leaves(atom: Atom, site: Site) -> bool:
     """Whether it is the test of an `assert`, or of an `if` elsewhere that ends the program or the loop."""
-    origin = atom.origin
-    source = next((each for each in ledger.m.space.sources if origin and each.parent(origin)), None)
+    origin, source = atom.origin, atom.source
     if source is None or origin is None:
         return False
     match statement := source.statement(origin):

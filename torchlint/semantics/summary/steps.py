@@ -159,8 +159,9 @@ def note_event(book: Recording, event: Event) -> None:
 def _backward(book: Recording, event: Backward) -> None:
     for value in book.look_around():
         module = value.role
-        is_model = type(module) is Module and module.confirmed and module.inner is None
-        if type(module) is not Module or not is_model or members.outermost(module) is not module:
+        if type(module) is not Module or not module.confirmed or module.inner is not None:
+            continue
+        if members.outermost(module) is not module:
             continue
         if module not in book.models and (not book.uses_gpu or is_placed(book, module)):  # as an EMA copy
             book.doubts_of_memory += filter(None, [members.state_of(book, module)[1]])

@@ -66,8 +66,7 @@ def worlds(book: Recording) -> Iterator[World]:
 
 
 def _doubt(book: Recording, atom: Atom) -> Reason | None:
-    origin, subject = atom.origin, atom.subject
-    source = next((each for each in book.m.space.sources if origin and each.parent(origin)), None)
+    origin, source, subject = atom.origin, atom.source, atom.subject
     site = Site(source, origin) if source and origin else next(iter(book.models.values())).site
     if certainty.is_incidental(book, atom, site):
         return None
