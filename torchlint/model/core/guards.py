@@ -90,8 +90,8 @@ class Space:
         """
         for atom in self.atoms:
             for guard in atom.nodes.values():
-                guard._conjunctions.clear()
-                guard._negation = guard._restrictions = None
+                guard._conjunctions = guard._restrictions = _NONE_YET
+                guard._negation = None
             atom.nodes.clear()
 
 
@@ -110,7 +110,8 @@ class Guard:
     high: Guard
     _negation: Guard | None
     _conjunctions: dict[Guard, Guard]
-    _restrictions: dict[Guard, Guard] | None
+    """With newer guards. The older one stays the same all the way down, so few guards need a table."""
+    _restrictions: dict[Guard, Guard]
     _atoms: frozenset[Atom] | None
 
     def __and__(self, other: Guard) -> Guard:
@@ -118,6 +119,8 @@ class Guard:
             return self
         if self is TRUE or other is FALSE:
             return other
+        if self.order > other.order:
+            self, other = other, self
         known = self._conjunctions.get(other)
         if known is not None:
             return known
@@ -126,6 +129,8 @@ class Guard:
         try:
             return _conjoin(self, other, space)
         except _TooLargeError:
+            if self._conjunctions is _NONE_YET:
+                self._conjunctions = {}
             lost = self._conjunctions[other] = space.fresh(AtomKind.LOST)
             return lost
 
@@ -163,7 +168,7 @@ class Guard:
             return TRUE
         if known is FALSE or known is self._negation:
             return FALSE
-        if self._restrictions is None:
+        if self._restrictions is _NONE_YET:
             self._restrictions = {}
         result = self._restrictions.get(known)
         if result is None:
@@ -223,6 +228,9 @@ class Guard:
         return f"depending on lines {', '.join(map(str, lines))}"
 
 
+_NONE_YET: dict[Guard, Guard] = {}
+"""Shared, and so never written to."""
+
 TRUE, FALSE = Guard(), Guard()
 TRUE.order = FALSE.order = 0
 TRUE._atoms = FALSE._atoms = frozenset()
@@ -238,8 +246,8 @@ def _node(atom: Atom, low: Guard, high: Guard) -> Guard:
         guard = atom.nodes[key] = Guard()
         guard.atom, guard.low, guard.high = atom, low, high
         guard.order = atom.order
-        guard._negation = guard._restrictions = guard._atoms = None
-        guard._conjunctions = {}
+        guard._negation = guard._atoms = None
+        guard._conjunctions = guard._restrictions = _NONE_YET
     return guard
 
 
@@ -267,23 +275,25 @@ def _restrict(guard: Guard, known: Guard) -> Guard:
 
 def _meet(a: Guard, b: Guard) -> bool:
     """For two guards that are not constant. What turns out to be impossible is remembered."""
+    if a.order > b.order:
+        a, b = b, a
     known = a._conjunctions.get(b)
     if known is not None:
         return known is not FALSE
     if a._negation is b:
         return False
-    if a.order == b.order:
-        sides = (a.low, b.low), (a.high, b.high)
-    elif a.order > b.order:
-        sides = (a.low, b), (a.high, b)
-    else:
-        sides = (a, b.low), (a, b.high)
-    for one, other in sides:
-        if one is FALSE or other is FALSE:
-            continue
-        if one is TRUE or other is TRUE or one is other or _meet(one, other):
+    low, high = (a.low, a.high) if a.order == b.order else (a, a)
+    other = b.low
+    if other is not FALSE and low is not FALSE:
+        if other is TRUE or low is TRUE or low is other or _meet(low, other):
+            return True
+    other = b.high
+    if other is not FALSE and high is not FALSE:
+        if other is TRUE or high is TRUE or high is other or _meet(high, other):
             return True
     a.atom.space.work += 1
+    if a._conjunctions is _NONE_YET:
+        a._conjunctions = {}
     a._conjunctions[b] = FALSE
     return False
 
@@ -293,6 +303,8 @@ def _conjoin(a: Guard, b: Guard, space: Space) -> Guard:
         return a
     if a is TRUE or b is FALSE:
         return b
+    if a.order > b.order:
+        a, b = b, a
     known = a._conjunctions.get(b)
     if known is not None:
         return known
@@ -301,14 +313,15 @@ def _conjoin(a: Guard, b: Guard, space: Space) -> Guard:
     space.work += 1
     if space.work > space.deadline:
         raise _TooLargeError
-    if a.order == b.order:
-        atom, low, high = a.atom, _conjoin(a.low, b.low, space), _conjoin(a.high, b.high, space)
+    order, low, high = b.order, b.low, b.high
+    if a.order == order:
+        low, high = _conjoin(a.low, low, space), _conjoin(a.high, high, space)
     else:
-        top, rest = (a, b) if a.order > b.order else (b, a)
-        atom, low, high = top.atom, top.low, top.high
-        low = low if low is FALSE else rest if low is TRUE else _conjoin(low, rest, space)
-        high = high if high is FALSE else rest if high is TRUE else _conjoin(high, rest, space)
-    if low.order >= atom.order or high.order >= atom.order:
+        low = low if low is FALSE else a if low is TRUE else _conjoin(a, low, space)
+        high = high if high is FALSE else a if high is TRUE else _conjoin(a, high, space)
+    if low.order >= order or high.order >= order:
         raise _TooLargeError  # a part was lost earlier
-    result = a._conjunctions[b] = _node(atom, low, high)
+    if a._conjunctions is _NONE_YET:
+        a._conjunctions = {}
+    result = a._conjunctions[b] = b if low is b.low and high is b.high else _node(b.atom, low, high)
     return result
