@@ -17,6 +17,7 @@ from torchlint.api import (
     Related,
     Sampler,
     SamplerBuilt,
+    Source,
     Stepped,
     Trace,
     Value,
@@ -71,9 +72,8 @@ def check(trace: Trace) -> Iterator[Finding]:
                     Related(event.site, "iterated here"),
                     Related(epochs.site, "once in each pass of this loop"),
                 ]
-                yield from finding_at(
-                    trace, build.site, message, related, None if own else _fix(trace, build, event, epochs)
-                )
+                fix = None if own else _fix(trace, build, event, epochs)
+                yield from finding_at(trace, build.site.in_project, message, related, fix)
                 break
 
 
@@ -81,7 +81,14 @@ def _may_be_told_elsewhere(trace: Trace, told: list[EpochSet]) -> bool:
     followed = {getattr(event.site.node, "func", None) for event in told}
     return any(
         node.attr == "set_epoch" and node not in followed for node in trace.source.nodes(ast.Attribute)
-    ) or (not told and {"set_epoch", "getattr"} <= mentions(trace.source).words)
+    ) or (not told and _is_looked_up_by_name(trace.source))
+
+
+def _is_looked_up_by_name(source: Source) -> bool:
+    if not {"set_epoch", "getattr"} <= mentions(source).words:
+        return False
+    tested = {name for call in source.calls_to(["hasattr"]) for name in call.args[1:]}
+    return any(node.value == "set_epoch" and node not in tested for node in source.nodes(ast.Constant))
 
 
 def _may_reach(trace: Trace, unknown: EpochSet, build: SamplerBuilt) -> bool:

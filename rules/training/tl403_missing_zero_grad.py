@@ -157,12 +157,12 @@ def _piles_up(updates: Updates, backward: Backward, step: Stepped, iteration: It
     stepped = {event.optimizer for event in events if isinstance(event, Stepped)}
     cures = [event for event in events if _may_clear(updates, event, step.optimizer, stepped)]
     cures = [cure for cure in cures if not _serves_inner_loop(updates, cure, step, stepped)]
-    if not cures:
-        return trace.possible(backward, step)  # however the loop is entered, nothing in it clears
-    vague = [cure for cure in cures if _is_vague(cure)]
+    vague = _as_first_met([cure for cure in cures if _is_vague(cure)], iteration)
     if trace.possible(backward, step, *(~cure.guard for cure in vague)):
         # Unseen code that only some steps meet, such as saving or testing, is not what clears for them all.
         cures = [cure for cure in cures if not _is_vague(cure)]
+    if not cures:
+        return trace.possible(backward, step)  # however the loop is entered, nothing in it clears
     if trace.always(step, given=backward):
         cures = [cure for cure in cures if not _is_for_first_pass(cure, cures, iteration)]
     if _leaves_a_part(updates, backward, step, cures):
@@ -181,6 +181,12 @@ def _piles_up(updates: Updates, backward: Backward, step: Stepped, iteration: It
     if any(trace.possible(backward, step, cure) for cure in cures if cure not in others):
         return False
     return trace.proves(backward, step, unless=others)
+
+
+def _as_first_met(events: list[Event], iteration: Iteration) -> list[Event]:
+    """Without the later passes' repeats, whose conditions say nothing new and are often lost."""
+    met = {event.site.node for event in events if iteration in event.iterations}
+    return [event for event in events if iteration in event.iterations or event.site.node not in met]
 
 
 def _serves_inner_loop(updates: Updates, cure: Event, step: Stepped, stepped: set[Optimizer]) -> bool:

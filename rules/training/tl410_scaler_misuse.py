@@ -1,5 +1,6 @@
 import ast
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from torchlint.api import (
@@ -160,9 +161,9 @@ def _not_scaled(updates: Updates) -> Iterator[Misuse]:
             made_here = backward.roots and not any(root.tensor.value.is_parameter for root in backward.roots)
             if not made_here or scaling.scalings(trace, backward) or not updates.concerns(backward, step):
                 continue
-            if any(
-                isinstance(e, (GradientsCleared, ScaleRead, Write)) for e in updates.between(backward, step)
-            ):
+            # Once the scaler has divided the gradients, nothing that is done to them is a cure.
+            still_whole = takewhile(lambda each: type(each) is not Unscaled, updates.between(backward, step))
+            if any(isinstance(each, (GradientsCleared, ScaleRead, Write)) for each in still_whole):
                 continue
             if shared_pass(step, backward) is step.iteration and scaling.coincide(trace, backward, step):
                 message = (

@@ -108,6 +108,15 @@ def _optimizer(s: TorchState, call: Call) -> Value | None:
     return optimizers.build(s, call, value, groups, "").attach(value).value
 
 
+@function("timm.data.create_loader", "timm.data.loader.create_loader")
+def _loader(s: TorchState, call: Call) -> Value | None:
+    dataset, is_training = call.get(0, "dataset"), call.get(3, "is_training")
+    distributed = call.get(None, "distributed")
+    if dataset is None or is_training is None or distributed is None or s.m.is_exact:
+        return None
+    return programs.run(s, "timm", "loader", [dataset, is_training, distributed], call)
+
+
 @function("timm.optim.Lookahead", "timm.optim.lookahead.Lookahead")
 def _lookahead(s: TorchState, call: Call) -> Value | None:
     """It passes steps and state on to the optimizer that it wraps."""
