@@ -61,8 +61,9 @@ from torchlint.model.torch.shapes import (
 from torchlint.model.torch.tensors import Backward, GradFlagSet, VolatileFlag, Write, is_seen_tensor
 from torchlint.model.torch.wrappers import AttributeMissed, BareUnwrapped, Replicated, Wrapped, is_bare
 from torchlint.model.views.checkpoint_files import CheckpointFiles, written_at
-from torchlint.model.views.dimensions import least_rank
+from torchlint.model.views.forms import form_of, least_rank
 from torchlint.model.views.ownership import Weights, weights_held, weights_of
+from torchlint.model.views.written_ranks import rank_of_factory, rank_of_method
 from torchlint.model.views.unseen_code import may_touch_gradients, may_use_optimizer
 from torchlint.shapes.sizes import differ as sizes_differ
 from torchlint.syntax import calls
@@ -94,7 +95,8 @@ __all__ = [
     "DevicesMet", "MadeOnCpu", "Repacked", "TensorMoved", "Module", "ModuleCalled", "Operand", "Operation",
     "Tensor", "Seeded", "Backward", "GradFlagSet", "VolatileFlag", "Write", "is_seen_tensor",
     "AttributeMissed", "BareUnwrapped", "Replicated", "Wrapped", "is_bare", "CheckpointFiles", "written_at",
-    "least_rank", "Weights", "weights_held", "weights_of", "calls", "Mentions", "assigned_values", "clues",
+    "form_of", "least_rank", "rank_of_factory", "rank_of_method",
+    "Weights", "weights_held", "weights_of", "calls", "Mentions", "assigned_values", "clues",
     "has_name", "mentions", "same_code", "telling_name", "Source", "VisitorRule", "may_touch_gradients",
     "may_use_optimizer", "ParametersSwapped", "PREPARED", "usual", "BatchAsSequence", "BatchNormalised",
     "Broadcasted", "Shaped", "Mismatched", "StateSized", "StateSizes", "Step", "sizes_differ", "LayerFitted",

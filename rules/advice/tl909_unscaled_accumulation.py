@@ -1,7 +1,19 @@
 import ast
 from collections.abc import Iterator
 
-from torchlint.api import Backward, Finding, Fix, Related, Stepped, Trace, edits, mentions, rule, same_code
+from torchlint.api import (
+    Backward,
+    Finding,
+    Fix,
+    Related,
+    Stepped,
+    Trace,
+    edits,
+    form_of,
+    mentions,
+    rule,
+    same_code,
+)
 
 _SCALINGS = ("Div", "Mult", "div", "div_", "mul", "mul_", "true_divide")
 
@@ -75,7 +87,7 @@ def _is_scaled(trace: Trace, backward: Backward, count: ast.expr) -> bool:
         if backward.iteration in operation.iterations:
             uses_count = any(same_code(count, part) for part in ast.walk(operation.site.node))
             scales = operation.name in _SCALINGS
-            if (scales and (uses_count or operation in last or operation.result.rank == 0)) or (
+            if (scales and (uses_count or operation in last or form_of(operation.result).rank == 0)) or (
                 uses_count and operation.opaque
             ):
                 return True

@@ -21,8 +21,11 @@ from torchlint.api import (
     Trace,
     Value,
     calls,
+    form_of,
     guesses,
     operands,
+    rank_of_factory,
+    rank_of_method,
 )
 from torchlint.api import legacy_ops as ops
 
@@ -117,9 +120,8 @@ class Appearances:
         if origin and (origin.call or origin.name == "getitem" or isinstance(origin.site.node, ast.Compare)):
             home = self._as_written if origin.site.source is self._source else Appearances(origin.site.source)
             kind = home.of(origin.site.node) if home else kind
-        # `axis=` and `other=` keep dimensions too.
-        has_options = bool(origin and origin.call and origin.call.keywords and origin.module is None)
-        rank = 0 if tensor.rank == 0 and not has_options else kind.rank
+        walked = form_of(tensor).rank
+        rank = kind.rank if walked is None else walked
         return Appearance(True, rank, kind.mask) if tensor.certain else _UNKNOWN
 
     def _work_out(self, node: ast.AST) -> Appearance:
@@ -198,11 +200,7 @@ class Appearances:
                 if not calls.keyword(call, "dtype")
                 else self._mask_named(calls.argument(call, "dtype"))
             )
-            if name in ops.SIZED_FACTORIES:
-                return Appearance(True, _rank_of_sizes(self, call.args), mask)
-            return Appearance(
-                True, 1 if name.lower().endswith("tensor") and _is_list_of_numbers(call.args) else None, mask
-            )
+            return Appearance(True, rank_of_factory(name, call, self._ranked), mask)
         if name == "Sequential":
             return Appearance(
                 maker=dotted, keeps_rank=bool(call.args) and all(self.of(a).keeps_rank for a in call.args)
@@ -223,25 +221,16 @@ class Appearances:
             or name in ops.TENSOR_METHODS
             or type(calls.literal(calls.argument(call, "dim"))) is int
         )
+        rank = rank_of_method(name, receiver.rank, arguments, call, self._ranked)
         if name in ops.FULL_REDUCTIONS:
-            orders = int(name == "norm")
-            full = (
-                len(arguments) <= orders
-                and not calls.is_unpacked(call)
-                and all(k.arg == "p" for k in call.keywords)
-            )
-            pair = not full and name in ("max", "min", "median")
-            given = [*arguments, *(item.value for item in call.keywords)]
-            along = len(given) == 1 and type(calls.literal(given[0])) is int
-            if along and receiver.rank and name in ("sum", "mean"):
-                return Appearance(tensor, receiver.rank - 1)
-            return Appearance(tensor and not pair, 0 if full else None)
+            may_be_a_pair = rank is None and name in ("max", "min", "median")
+            return Appearance(tensor and not may_be_a_pair, rank)
         if name == "dot" and tensor:
             return Appearance(True, 0)
         if name in ops.CASTS:
             return Appearance(tensor, receiver.rank, ops.CASTS[name])
         if name in ops.COMPARISONS:
-            return Appearance(tensor, None, "bool")
+            return Appearance(tensor, rank, "bool")
         if name in ops.SAME_TENSOR or name == "type_as":
             return Appearance(tensor, receiver.rank, receiver.mask if name != "type_as" else "")
         if name in ("to", "type") and (arguments or call.keywords):
@@ -253,19 +242,19 @@ class Appearances:
             )
         if name in ops.RESHAPES:
             sized = name == "view" and len(arguments) > 1  # numpy's `view` takes a dtype
-            rank = _rank_of_sizes(self, arguments) if tensor or name != "repeat" else None
-            return Appearance(tensor or sized, rank, receiver.mask)
-        if name == "flatten" and tensor and len(arguments) == 1 and calls.literal(arguments[0]) == 1:
-            return Appearance(True, 2, receiver.mask)
+            return Appearance(tensor or sized, rank if tensor or name != "repeat" else None, receiver.mask)
         if name in ops.SAME_DTYPE:
-            return Appearance(tensor, None, receiver.mask)
-        if name in ops.SAME_RANK:
+            return Appearance(tensor, rank if tensor else None, receiver.mask)
+        if name in (*ops.ELEMENTWISE, "clamp", "linear"):
             return Appearance(tensor, receiver.rank)
         if name in ("div", "mul", "add", "sub", "pow") and len(arguments) == 1:
             return _combined(receiver, self.of(arguments[0]), ast.Add())
         return Appearance(
             tensor=name in ops.TENSOR_METHODS or (tensor and name in ("argmax", "argmin", "matmul", "mm"))
         )
+
+    def _ranked(self, node: ast.expr) -> tuple[bool, int | None]:
+        return self.of(node)[:2]
 
     def _is_device(self, node: ast.expr) -> bool:
         values = self._trace.values(node) if self._trace else []
@@ -298,22 +287,6 @@ def _may_be_of_another_type(tensor: Tensor, depth: int = _OPERATORS_DEEP) -> boo
         return False
     grounds = [operand.tensor for operand in origin.operands if operand.tensor.certain]
     return bool(grounds) and all(_may_be_of_another_type(ground, depth - 1) for ground in grounds)
-
-
-def _rank_of_sizes(kinds: Appearances, sizes: list[ast.expr]) -> int | None:
-    match sizes:
-        case [ast.Tuple(inner) | ast.List(inner)]:
-            sizes = inner
-        case [only] if kinds.of(only).rank != 0:
-            return None  # it may be a whole shape
-    return None if not sizes or any(isinstance(size, ast.Starred) for size in sizes) else len(sizes)
-
-
-def _is_list_of_numbers(arguments: list[ast.expr]) -> bool:
-    match arguments:
-        case [ast.List(items)]:
-            return all(isinstance(calls.literal(item), (int, float)) for item in items)
-    return False
 
 
 def _combined(left: Appearance, right: Appearance, operator: ast.operator) -> Appearance:

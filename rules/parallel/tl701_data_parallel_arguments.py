@@ -27,13 +27,14 @@ from torchlint.api import (
     contents,
     edits,
     finding_at,
+    form_of,
     guesses,
     rule,
     same_effect,
 )
 
 from ..shared.wrapper_checks import gpu_index
-from .batch_sizes import has_full_batches, literal_shape
+from .full_batches import has_full_batches
 
 _RECURRENT = {"LSTM": 4, "GRU": 4, "RNN": 5}
 _BATCH_FIRST_POSITION = {
@@ -199,14 +200,8 @@ def _misaligned(event: Replicated, inner: ModuleCalled, axis: int) -> str | None
 
 
 def _is_square(mask: Value) -> bool:
-    """A mask may also have one matrix for each sample, so ask how it was made."""
-    tensor = mask.role
-    while isinstance(tensor, Tensor) and tensor.rank is None and tensor.origin and tensor.origin.operands:
-        if tensor.origin.name not in ("to", "triu", "tril", "bool"):
-            break
-        mask, tensor = tensor.origin.operands[0].tensor.value, tensor.origin.operands[0].tensor
-    made_by = mask.call.name if isinstance(mask, Object) and mask.call else ""
-    return made_by.endswith("generate_square_subsequent_mask") or getattr(tensor, "rank", None) == 2
+    """A mask may also have one matrix for each sample."""
+    return isinstance(mask.role, Tensor) and form_of(mask.role).rank == 2
 
 
 def _batch_axis(trace: Trace, event: Replicated, wrap: Call, wrapped: Related) -> Iterator[Finding]:
@@ -240,18 +235,22 @@ def _batch_axis(trace: Trace, event: Replicated, wrap: Call, wrapped: Related) -
         yield from finding_at(trace, event.site, message, [wrapped])
 
 
+def _known_shape(value: Value) -> tuple[int | None, ...] | None:
+    sizes = form_of(value.role).numbers if isinstance(value.role, Tensor) else None
+    return None if sizes is None or None in sizes else sizes
+
+
 def _without_batch(call: Call) -> str | None:
     """An argument that is shared by all samples, going by sizes that the script spells out."""
-    batch = literal_shape(call.args[0]) if call.args else None
+    batch = _known_shape(call.args[0]) if call.args else None
     for value in call.values():
-        if isinstance(value.role, Tensor) and value.role.rank == 0:
+        if (shape := _known_shape(value)) == ():
             return "a 0-dim tensor has none"
-        shape = literal_shape(value)
         if not batch or not shape or shape[0] == batch[0]:
             continue
         # Another size alone may be a second batch.
         if shape[0] == 1 or (shape[0] in batch[1:] and shape[1:] != batch[1:]):
-            return f"the one of shape {tuple(shape)} does not have the batch there"
+            return f"the one of shape {shape} does not have the batch there"
     return None
 
 

@@ -26,6 +26,7 @@ from torchlint.api import (
     calls,
     constant,
     finding_at,
+    form_of,
     layers,
     on_gpu,
     rule,
@@ -274,4 +275,4 @@ def _is_plain_gpu_tensor(member: MemberSet) -> bool:
     if not isinstance(tensor, Tensor) or not tensor.certain or tensor.is_parameter or tensor.module:
         return False
     was_parameter = tensor.origin is not None and any(o.tensor.is_parameter for o in tensor.origin.operands)
-    return tensor.rank != 0 and not was_parameter and bool(on_gpu(tensor.places))
+    return form_of(tensor).rank != 0 and not was_parameter and bool(on_gpu(tensor.places))

@@ -81,10 +81,6 @@ def test_result_types():
     assert found == {name: tensor_api.RESULT_DTYPES[name] for name in found}
 
 
-def test_reductions_give_no_dimensions():
-    assert {getattr(torch.rand(2, 3), name)().dim() for name in tensor_api.REDUCTIONS} == {0}
-
-
 def test_packing_operations_give_contiguous_results():
     results = results_of(tensor_api.PACKING)
     assert {name for name, result in results.items() if result.is_contiguous()} == tensor_api.PACKING

@@ -14,7 +14,7 @@ T = TypeVar("T")
 _STACK_BYTES = 255 * 2**20  # just under what Windows allows; pages that are never touched cost nothing
 _RECURSION_LIMIT = 40_000
 _ALLOCATIONS_PER_COLLECTION = 5_000_000
-"""A last resort. While a file is analysed nearly everything is in use, so `garbage` collects between files."""
+"""A last resort. Nearly all is in use while a file is analysed, so `garbage` collects between files."""
 
 # The limits belong to the whole process, so callers on several threads take turns.
 _turn = threading.Lock()

@@ -20,7 +20,7 @@ SAME_TENSOR = _names(
 """Same rank and dtype."""
 
 RESHAPES = _names("view reshape expand repeat permute")
-"""Same dtype, with one argument for each dimension of the result."""
+"""Same dtype, unless `view` is given another."""
 
 SAME_DTYPE = _names("squeeze unsqueeze flatten view_as expand_as reshape_as narrow index_select flip")
 
@@ -32,9 +32,6 @@ ELEMENTWISE = _names(
 )
 """Same shape, whatever the other arguments are."""
 
-SAME_RANK = ELEMENTWISE | _names("clamp linear")
-"""These two, for all but unusual arguments."""
-
 RANK_KEEPING_LAYERS = _names(
     "Linear ReLU ReLU6 LeakyReLU PReLU ELU SELU GELU SiLU Sigmoid Tanh Softmax LogSoftmax Dropout "
     "Dropout2d BatchNorm1d BatchNorm2d LayerNorm Identity Conv1d Conv2d Conv3d AvgPool2d AdaptiveAvgPool2d"
@@ -43,9 +40,8 @@ RANK_KEEPING_LAYERS = _names(
 SAME_RANK_LAYERS = RANK_KEEPING_LAYERS | {"MaxPool2d"}
 """That one, unless it also returns its indices."""
 
-SIZED_FACTORIES = _names("zeros ones empty rand randn")
-
-FACTORIES = SIZED_FACTORIES | _names(
+FACTORIES = _names(
+    "zeros ones empty rand randn "
     "tensor as_tensor from_numpy arange linspace eye full randint randperm cat stack where matmul mm bmm "
     "zeros_like ones_like rand_like randn_like empty_like full_like argmax argmin einsum bernoulli "
     "Tensor FloatTensor DoubleTensor HalfTensor LongTensor IntTensor ByteTensor BoolTensor"

@@ -7,4 +7,3 @@ _GROUPS = read_groups("mixing.tsv")
 TAKING_CPU_SCALARS = _GROUPS["scalars"]
 ON_ONE_DEVICE = _GROUPS["scalars"] | _GROUPS["strict"]
 FOLLOWING_THE_FIRST = _GROUPS["first"]
-KEEPING_DIMENSIONS = _GROUPS["same-rank"]

@@ -7,7 +7,6 @@ _GROUPS = read_groups("tensor_api.tsv")
 FACTORIES = _GROUPS["factory"]
 LIKE_FACTORIES = _GROUPS["like"]
 ONLY_ON_TENSORS = _GROUPS["only-tensor"]
-REDUCTIONS = _GROUPS["reduction"]
 GIVING_PYTHON_VALUES = _GROUPS["python"]
 GIVING_NO_TENSOR = _GROUPS["no-tensor"]
 PERMUTING = _GROUPS["permuting"]

@@ -19,11 +19,13 @@ from torchlint.model.torch.modules import Parameters
 from torchlint.model.torch.optimizers import Optimizer, Scheduler
 from torchlint.model.torch.roles import Module, ModuleCalled, Operation, Tensor
 from torchlint.model.torch.tensors import Write
+from torchlint.model.views.forms import form_of
 from torchlint.semantics import annotated, inference, registry, spellings, torch_version, unseen, unsettled
 from torchlint.semantics.frameworks import hooks, recognition, trainers
 from torchlint.semantics.registry import MEMBERS, function_handlers, member_handlers
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import autograd, tensor_calls, tensor_syntax
+from torchlint.shapes.ranks import of_rank
 from torchlint.syntax.mentions import mentions
 from torchlint.syntax.source import Source
 
@@ -158,8 +160,8 @@ class Dispatcher(TorchState):
         if type(old) is not Tensor or old.lacks_grad is not TRUE or old.is_parameter or not old.site:
             return None
         new = autograd.new_leaf(old.site, old.places)
-        new.dtype, new.rank, new.is_data, new.certain = old.dtype, old.rank, old.is_data, old.certain
-        new.grade = old.grade
+        new.dtype, new.is_data, new.certain = old.dtype, old.is_data, old.certain
+        new.grade, new.form = old.grade, of_rank(form_of(old).rank)
         return new.value
 
     def elements(self, iterable: Object, node: ast.AST) -> Value | None:

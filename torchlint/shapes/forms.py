@@ -46,6 +46,10 @@ class Form(NamedTuple):
         return self.shape
 
     @property
+    def rank(self) -> int | None:
+        return None if self.shape is None else len(self.shape)
+
+    @property
     def numbers(self) -> tuple[int | None, ...] | None:
         """The shape as plain data, with None for each size that is not known."""
         if self.shape is None:

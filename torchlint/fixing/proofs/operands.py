@@ -22,6 +22,7 @@ from torchlint.model.core.trace import Trace
 from torchlint.model.core.values import Value
 from torchlint.model.torch.roles import Module, ModuleCalled, Operation, Tensor
 from torchlint.model.torch.tensors import is_seen_tensor
+from torchlint.model.views.written_ranks import rank_of_factory, rank_of_method
 from torchlint.syntax.calls import argument, is_unpacked, keyword, literal
 
 _DEPTH = 40
@@ -254,11 +255,7 @@ class Operands:
             return _tensor(0 if is_reduced(call, ops.LOSS_FUNCTIONS[name]) else None)
         if module in ("torch", "torch.cuda") and name in ops.FACTORIES - {"where"}:
             mask = self._mask_named(argument(call, "dtype")) or _MASK_DTYPES.get(name, "")
-            if name in ops.SIZED_FACTORIES:
-                return _tensor(self._count_of_sizes(call.args), mask)
-            numbers = call.args[0].elts if call.args and isinstance(call.args[0], ast.List) else None
-            is_vector = numbers is not None and all(self.of(n).kind in ("int", "float") for n in numbers)
-            return _tensor(1 if is_vector and name.lower().endswith("tensor") else None, mask)
+            return _tensor(rank_of_factory(name, call, self._ranked), mask)
         # These take tensors only, and those of `functional` hand some other objects back.
         if module == "torch" and call.args:
             return self._of_method(call, name, first._replace(kind="tensor"), call.args[1:])
@@ -269,11 +266,9 @@ class Operands:
     def _of_method(self, call: ast.Call, name: str, receiver: Known, arguments: list[ast.expr]) -> Known:
         given = [*arguments, *(each.value for each in call.keywords)]
         kinds = [self.of(each).kind for each in given]
-        if name in ops.FULL_REDUCTIONS and not given:
-            return _tensor(0)
-        if name in ("sum", "mean"):
-            along = kinds == ["int"] and (arguments or keyword(call, "dim"))
-            return _tensor(receiver.rank - 1 if along and receiver.rank else None)
+        rank = rank_of_method(name, receiver.rank, arguments, call, self._ranked)
+        if name in ("sum", "mean") or (name in ops.FULL_REDUCTIONS and not given):
+            return _tensor(rank)
         if name in ("numel", "dim") or (name == "size" and kinds == ["int"]):
             return Known("int", 0)
         if name in ops.CASTS:
@@ -285,21 +280,13 @@ class Operands:
         if name in ("to", "type", "type_as") and given:
             return _tensor(receiver.rank, next(filter(None, map(self._mask_named, given)), ""))
         if name in ops.RESHAPES:
-            rank = None if call.keywords else self._count_of_sizes(arguments)
             return _tensor(rank, receiver.mask if rank is not None else "")
-        if name == "flatten" and [literal(each) for each in arguments] == [1] and not call.keywords:
-            return _tensor(2, receiver.mask)
         if name in ops.SAME_DTYPE:
-            return _tensor(None, receiver.mask)
+            return _tensor(rank, receiver.mask)
         return _tensor(receiver.rank) if name in ops.ELEMENTWISE else _UNKNOWN
 
-    def _count_of_sizes(self, sizes: list[ast.expr]) -> int | None:
-        match sizes:
-            case [ast.Tuple(inner) | ast.List(inner)]:
-                return None if any(isinstance(size, ast.Starred) for size in inner) else len(inner)
-            case [only] if self.of(only).kind != "int":
-                return None  # a whole shape, or a dtype
-        return len(sizes) or None
+    def _ranked(self, node: ast.expr) -> tuple[bool, int | None]:
+        return self.is_tensor(node), self.of(node).rank
 
     def _mask_named(self, node: ast.expr | None) -> str:
         module, _, name = torch_name(self._trace, node).rpartition(".") if node else ("", "", "")

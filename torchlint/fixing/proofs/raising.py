@@ -21,7 +21,7 @@ from torchlint.model.core.values import Loop, Object, constant
 from torchlint.model.report.findings import Proof
 from torchlint.model.torch.devices import Place, on_gpu
 from torchlint.model.torch.placement import DevicesMet
-from torchlint.model.views.dimensions import least_rank
+from torchlint.model.views.forms import least_rank
 from torchlint.syntax import calls
 
 Failure = tuple[Event, Guard]

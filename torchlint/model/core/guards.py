@@ -283,13 +283,10 @@ def _meet(a: Guard, b: Guard) -> bool:
     if a._negation is b:
         return False
     low, high = (a.low, a.high) if a.order == b.order else (a, a)
-    other = b.low
-    if other is not FALSE and low is not FALSE:
-        if other is TRUE or low is TRUE or low is other or _meet(low, other):
-            return True
-    other = b.high
-    if other is not FALSE and high is not FALSE:
-        if other is TRUE or high is TRUE or high is other or _meet(high, other):
+    for one, other in ((low, b.low), (high, b.high)):
+        if one is FALSE or other is FALSE:
+            continue
+        if one is TRUE or other is TRUE or one is other or _meet(one, other):
             return True
     a.atom.space.work += 1
     if a._conjunctions is _NONE_YET:

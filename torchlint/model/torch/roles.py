@@ -14,6 +14,7 @@ from torchlint.model.core.guards import FALSE, TRUE, Guard
 from torchlint.model.core.sites import Site
 from torchlint.model.core.values import Call, External, Mapping, Object, Role, Sequence, Value
 from torchlint.model.torch.devices import UNKNOWN_PLACE, Place
+from torchlint.shapes.forms import Form
 
 
 @final
@@ -39,7 +40,9 @@ class Tensor(Role):
     """`float`, `int`, `bool` or `byte`, if known."""
     from_integers = False
     """It was computed from integers or booleans alone, so it may be unable to have gradients."""
-    rank: int | None = None
+    form: Form | None = None
+    least_rank = 0
+    """`views/forms.py` fills these in when it is asked."""
     module: Module | None = None
     """The module whose parameter or buffer it is."""
     stands_for: Module | None = None
@@ -109,6 +112,8 @@ class Operation(Event):
     call: Call | None = None
     module: Module | None = None
     """The layer, or the unseen module, that did it."""
+    slots: Collection[tuple[str, Value]] = ()
+    """What it was given, numbers too."""
     saved: list[tuple[Guard, Tensor]] = field(default_factory=list)
     unknown: Collection[Object] = ()
     """Arguments of which we know nothing, and which may be tensors."""

@@ -136,7 +136,7 @@ def _scattered(s: TorchState, wrapper: Module, value: Value, call: Call) -> Valu
     moved = autograd.apply(s, OperationSpec("to"), [("self", value)], call.site, promote=False)
     if isinstance(moved.role, Tensor):
         part = moved.role
-        part.rank, part.dtype, part.certain = source.rank, source.dtype, source.certain
+        part.dtype, part.certain = source.dtype, source.certain
         part.is_data, part.places = source.is_data, wrapper.place.options(s.m.path)
     return moved
 

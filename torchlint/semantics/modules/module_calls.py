@@ -211,12 +211,9 @@ def _layer_forward(s: TorchState, module: Module, call: Call) -> Value:
 
     def out_of_place() -> Value:
         value = autograd.apply(s, spec, slots, site, call, module)
-        if type(value.role) is Tensor and value is not call.args[0]:
-            if has_weights:
-                value.role.dtype = "float"
-                value.role.lacks_grad &= module.frozen | ~s.grad_enabled
-            elif name.endswith("Loss") and module.built and not module.built.values():
-                value.role.rank = 0
+        if has_weights and type(value.role) is Tensor and value is not call.args[0]:
+            value.role.dtype = "float"
+            value.role.lacks_grad &= module.frozen | ~s.grad_enabled
         return value
 
     if name in RETURNING_A_PAIR:

@@ -8,6 +8,7 @@ from functools import partial
 from operator import attrgetter
 
 from torchlint.interp import conditions
+from torchlint.knowledge.legacy_ops import RESHAPING_IN_PLACE
 from torchlint.knowledge.operations import OperationSpec, Saves, named_spec, saves_on
 from torchlint.knowledge.tensor_api import (
     ASKING_FOR_A_TUPLE,
@@ -28,10 +29,12 @@ from torchlint.model.torch.checkpoints import Checkpoint, CheckpointUsed
 from torchlint.model.torch.devices import Place
 from torchlint.model.torch.roles import Module, Operand, Operation, Tensor
 from torchlint.model.torch.tensors import Backward, GradFlagSet, Write, is_seen_tensor
+from torchlint.model.views.forms import form_of
 from torchlint.semantics import unsettled
 from torchlint.semantics.registry import function, method
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import placement
+from torchlint.shapes.forms import Form
 
 Slots = Iterable[tuple[str, Value]]
 _is_certain, _is_from_integers = attrgetter("tensor.certain"), attrgetter("tensor.from_integers")
@@ -204,7 +207,7 @@ def _may_be_copied(tensor: Tensor, name: str) -> bool:
     """Whether the operation may have to copy it: a product does so to merge the leading axes."""
     if name in COMPACTING:
         return tensor.permuted and tensor.origin is not None and not tensor.origin.opaque
-    if not tensor.permuted or tensor.rank == 2:
+    if not tensor.permuted or form_of(tensor).rank == 2:
         return False
     view = tensor.origin
     while view is not None and view.name == "detach" and view.operands:
@@ -240,7 +243,7 @@ def apply(
         return first
     result = new_tensor(site)
     operation, result.lacks_grad = _record(s, spec, operands, unknown, result, site)
-    operation.call, operation.module = call, module
+    operation.call, operation.module, operation.slots = call, module, slots
     result.origin, result.needs_grad = operation, operation.records
     _describe(result, spec, operands)
     result.grade = GUESSED if _may_be_no_tensor(spec, slots, call, module) else _grade(slots, call, module)
@@ -312,10 +315,11 @@ def opaque(
     keeps_grad: bool = False,
 ) -> Tensor:  # fmt: skip
     """The result of unseen code. With `keeps_grad` it needs gradients if an input does."""
-    operands, unknown = operands_of(s, [("other", item) for item in inputs])
+    slots = [("other", item) for item in inputs]
+    operands, unknown = operands_of(s, slots)
     result = new_tensor(call.site, value)
     operation, _ = _record(s, named_spec(call.name), operands, unknown, result, call.site)
-    operation.opaque, operation.call, operation.module = True, call, module
+    operation.opaque, operation.call, operation.module, operation.slots = True, call, module, slots
     operation.guessed = not keeps_grad
     operation.single_use = keeps_grad and module is not None
     if not keeps_grad:
@@ -350,6 +354,10 @@ def write(
     placement.place_result(s, operation)
     base = tensor.base
     tensor.permuted |= spec.name in PERMUTING
+    if spec.name in RESHAPING_IN_PLACE:
+        aliased = tensor.origin.operands if tensor.origin and tensor.origin.name == "data" else []
+        for reshaped in (tensor, *(each.tensor for each in aliased)):
+            reshaped.form, reshaped.least_rank = Form(), int(spec.name != "squeeze_")
     if base.is_leaf:
         event.on_leaf = base.needs_grad & ~base.joined_graph & s.grad_enabled
     if tensor.split_by is not None:

@@ -28,6 +28,7 @@ from torchlint.model.torch.functions import (
     is_marked,
 )
 from torchlint.model.torch.roles import Operation, Tensor
+from torchlint.model.views.forms import form_of
 from torchlint.semantics.registry import constructor, entry_wrapper, method
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import autograd, grad_mode
@@ -136,7 +137,7 @@ def _outputs(
     output.needs_grad, output.lacks_grad, output.places = whole.needs_grad, whole.lacks_grad, whole.places
     inner = value.role
     if isinstance(inner, Tensor):
-        output.certain, output.dtype, output.rank = inner.certain, inner.dtype, inner.rank
+        output.certain, output.dtype, output.form = inner.certain, inner.dtype, form_of(inner)
         output.storage, output.places = inner.storage, inner.places
     if is_marked(context, value) or is_integer(value):
         output.needs_grad = FALSE

@@ -20,7 +20,7 @@ from torchlint.model.torch.devices import (
 )
 from torchlint.model.torch.placement import DevicesMet, MadeOnCpu, Repacked
 from torchlint.model.torch.roles import Module, Operand, Operation, Tensor
-from torchlint.model.views.dimensions import least_rank
+from torchlint.model.views.forms import form_of, least_rank
 from torchlint.semantics import unsettled
 from torchlint.semantics.registry import protocol
 from torchlint.semantics.state import TorchState
@@ -209,12 +209,11 @@ def _in_indexing(s: TorchState, left: Placed, moved: Placed) -> tuple[Placed, Pl
 
 def _is_advanced(index: Tensor) -> bool:
     """Whether an index is surely more than one number."""
-    while index.rank is None and (cast := index.origin) and cast.name in _KEEP_THE_SHAPE and cast.operands:
+    if (rank := form_of(index).rank) is not None:
+        return rank > 0
+    while (cast := index.origin) and cast.name in _KEEP_THE_SHAPE and cast.operands:
         index = cast.operands[0].tensor
-    made_by = index.origin.name if index.origin else ""
-    return index.rank != 0 and (
-        index.rank is not None or made_by not in ("getitem", "unbind", "part", "squeeze")
-    )
+    return index.origin is None or index.origin.name not in ("getitem", "unbind", "part", "squeeze")
 
 
 def _emit(

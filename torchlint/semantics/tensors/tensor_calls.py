@@ -15,7 +15,6 @@ from torchlint.knowledge.tensor_api import (
     GIVING_PYTHON_VALUES,
     LIKE_FACTORIES,
     NOT_WRITING,
-    REDUCTIONS,
     RESULT_DTYPES,
 )
 from torchlint.model.core.guards import FALSE, AtomKind
@@ -23,6 +22,7 @@ from torchlint.model.core.values import NO, YES, Call, Choice, Object, Sequence,
 from torchlint.model.torch.checkpoints import Checkpoint, CheckpointUsed
 from torchlint.model.torch.roles import Tensor
 from torchlint.model.torch.tensors import Shape
+from torchlint.model.views.forms import form_of
 from torchlint.semantics.registry import MEMBERS, function, method
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import autograd, tensor_sources
@@ -146,8 +146,6 @@ def _shaped(
             others = [autograd.apply(s, spec, source, site, call) for _ in range(count - 1)]
             return s.m.sequence(call.node, "tuple", [value, *others])
         return s.m.sequence(call.node, "tuple", [value], exact=False)
-    if name in REDUCTIONS and not has_dim and not call.open_keywords and type(value.role) is Tensor:
-        value.role.rank = 0
     return value
 
 
@@ -185,7 +183,7 @@ def _method(s: TorchState, tensor: Tensor, call: Call) -> Value | None:
         result = Object(call.node)
         result.operator, result.operands, result.call = name, (tensor.value,), call
         result.builtin = "number" if name in ("item", "dim", "numel", "nelement", "ndimension") else ""
-        if name == "dim" and tensor.rank != 0:
+        if name == "dim" and form_of(tensor).rank != 0:
             # `if not x.dim()` is how torch 0.3 tested for an empty tensor, and today it does not hold.
             result.truth = ~s.m.space.fresh(AtomKind.UNLIKELY, call.node)
         return result

@@ -45,8 +45,7 @@ def _converted(s: TorchState, value: Object, call: Call) -> Object:
     assert isinstance(tensor, Tensor) and isinstance(result, Object)
     tensor.dtype = dtype or (tensor.dtype if _keeps_dtype(call) else "")
     if isinstance(source, Tensor):
-        tensor.rank, tensor.is_data = source.rank, source.is_data
-        tensor.certain = source.certain
+        tensor.is_data, tensor.certain = source.is_data, source.certain
     kind = call.get(0)
     if call.name in _MOVES:
         destination = devices.destination(s, call)

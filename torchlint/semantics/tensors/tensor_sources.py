@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchlint.interp import conditions, operators
+from torchlint.interp import conditions
 from torchlint.knowledge.operations import OperationSpec
 from torchlint.knowledge.tensor_api import FACTORIES, RESULT_DTYPES
 from torchlint.model.core.facts import Options
@@ -30,8 +30,6 @@ from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import autograd, default_device, devices, locations, placement
 
 _ARRAY_PACKAGES = ("numpy.", "pandas.", "scipy.", "sklearn.", "cv2.")
-_RANKS = {"arange": 1, "range": 1, "linspace": 1, "logspace": 1, "randperm": 1, "eye": 2}
-_SIZED = frozenset({"zeros", "ones", "empty", "full", "rand", "randn"})
 _DTYPES = {"bool": "bool", "uint8": "byte", "long": "int", "int": "int", "short": "int"}
 
 
@@ -83,7 +81,6 @@ def made(s: TorchState, name: str, call: Call, place: Place = CPU) -> Value:
     elif name in ("tensor", "as_tensor") and not _is_host_data(data, copied=name == "tensor"):
         default = locations.SOMEWHERE  # it keeps the device of a tensor
     tensor = _fresh(s, name, call, default, [data] if converts else [])
-    tensor.rank = _rank(name, call)
     unplaced = constant(call.get(None, "device") or NONE, ...) is None and not (converts and given)
     if unplaced and "out" not in call.keywords and tensor.places[0][1] is CPU:
         s.m.emit(MadeOnCpu(tensor, name, call, placement.in_forward(s)), call.site)
@@ -105,20 +102,6 @@ def _is_host_data(data: Value, copied: bool = False) -> bool:
     return data.call.name.startswith(_ARRAY_PACKAGES) or (
         copied and not isinstance(data.call.callee, Function)
     )
-
-
-def _rank(name: str, call: Call) -> int | None:
-    first = call.get(0, "data", "size")
-    if name in _RANKS:
-        return _RANKS[name]
-    if name in ("tensor", "as_tensor"):
-        return 0 if first is not None and operators.builtin_kind(first) in ("number", "bool") else None
-    if name not in _SIZED or call.open_args:
-        return None
-    if isinstance(first, Sequence):
-        sizes = first.plain()
-        return None if sizes is None else len(sizes)
-    return len(call.args) if len(call.args) > 1 and name != "full" else None
 
 
 def made_like(s: TorchState, name: str, model: Value, call: Call) -> Value:
@@ -155,7 +138,7 @@ def _detached(s: TorchState, name: str, data: Value, call: Call) -> Tensor:
     assert isinstance(tensor, Tensor)
     tensor.is_leaf = True
     if isinstance(data.role, Tensor):
-        tensor.dtype, tensor.rank = data.role.dtype, data.role.rank
+        tensor.dtype = data.role.dtype
     return tensor
 
 

@@ -14,6 +14,7 @@ from torchlint.model.torch.checkpoints import Checkpoint
 from torchlint.model.torch.devices import on_cpu, on_gpu
 from torchlint.model.torch.roles import Tensor
 from torchlint.model.torch.tensors import Shape, VolatileFlag
+from torchlint.model.views.forms import form_of
 from torchlint.semantics import unsettled
 from torchlint.semantics.modules import module_state
 from torchlint.semantics.registry import getter, method, protocol, setter
@@ -82,8 +83,6 @@ def operate(s: TorchState, operator: str, operands: list[Value], node: ast.AST) 
     result = value.role
     if type(result) is Tensor and value is not left:
         parts = [operand.role for operand in operands if not tensor_calls.is_number(operand)]
-        if all(type(part) is Tensor and part.rank == 0 for part in parts):
-            result.rank = 0
         if operator in _LOGICAL and all(type(part) is Tensor and part.dtype == "bool" for part in parts):
             result.dtype = "bool"
     return value
@@ -116,7 +115,7 @@ def _index_kind(index: Value) -> str:
     kinds = set()
     for part in parts if parts is not None else [Object()]:
         if type(part) is Sequence or (
-            type(part.role) is Tensor and part.role.certain and part.role.rank != 0
+            type(part.role) is Tensor and part.role.certain and form_of(part.role).rank != 0
         ):
             kinds.add("copy")
         elif not (
@@ -226,7 +225,7 @@ def _alias(s: TorchState, tensor: Tensor, name: str, node: ast.AST) -> Value:
         spec = OperationSpec(name, returns="view")
     value = autograd.apply(s, spec, [("self", tensor.value)], s.m.site(node), promote=tensor.certain)
     if type(value.role) is Tensor:
-        value.role.rank, value.role.dtype = tensor.rank, tensor.dtype
+        value.role.dtype = tensor.dtype
     return value
 
 
