@@ -12,12 +12,12 @@ IMPORTERS = {
     "a literal name": ("a.py", LOAD + "importlib.import_module('jobs.fit')"),
     "a name in its package": ("a.py", LOAD + "importlib.import_module(f'jobs.{input()}')"),
     "any name": ("jobs/a.py", "__import__(input())"),
+    "any name, from outside a folder that is no package": ("a.py", "__import__(input())"),
     "a path": ("jobs/a.py", LOAD + "runpy.run_path(input() + '.py')"),
     "a spec": ("jobs/a.py", LOAD + "importlib.util.spec_from_file_location('other', input())"),
 }
 OTHERS = {
     "a notebook that only mentions it": ("n.ipynb", notebook("import os\nmodel.fit(x)")),
-    "any name, from outside a folder that is no package": ("a.py", "__import__(input())"),
     "another literal name": ("a.py", "__import__('os')"),
     "a name in another package": ("a.py", LOAD + "importlib.import_module('nets.' + input())"),
 }

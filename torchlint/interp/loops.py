@@ -14,6 +14,7 @@ from torchlint.interp import (
     escapes,
     expressions,
     inspection,
+    settling,
     statements,
 )
 from torchlint.model.core.events import Iterated
@@ -417,11 +418,15 @@ def _summarise(
     # Past the budget a body still runs twice, but no longer inside the first pass of another loop.
     is_deep = m.in_later_pass and len([*m.iteration.nest()] if m.iteration else ()) >= m.room.repeated_loops
     loop.once = not twice or is_deep or (m.exhausted and m.iteration is not None)
+    before = settling.Before(m)
     _pass(m, loop, body, lambda: make(None if loop.once else 0))
     if loop.once or m.path is FALSE:
         return
     if loop.decided_a_test or m.library.may_carry_over(m.events[loop.start :]):
+        before = settling.Before(m)
         _pass(m, loop, body, lambda: make(1))
+    if not m.is_exact and before.has_other_kinds_now():
+        m.sight.unsettled.append((m.run, loop))
 
 
 def _take_as_reached(m: Machine, node: ast.AST) -> None:

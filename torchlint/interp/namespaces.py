@@ -64,7 +64,9 @@ def _offered(m: Machine, unit: Unit, seen: tuple[Unit, ...] = ()) -> list[str]:
     exported = [constant(item) for _, item in getattr(listed, "items", ())]
     found = []
     for name, statements in inspection.binders(source.tree, source).items():
-        is_own = isinstance(statements[-1], (ast.ClassDef, ast.FunctionDef))
+        is_own = any(isinstance(each, (ast.ClassDef, ast.FunctionDef)) for each in statements)
+        if not is_own and isinstance(getattr(statements[-1], "value", None), ast.Call):
+            continue  # a table or a logger, each of which would take a walk of its own to work out
         uses = (use for use in source.named([name]) if statements[-1] not in source.ancestors(use))
         is_block = any(type(use) is ast.Name and source.body_around(use) is not source.tree for use in uses)
         # What a command line runs is no part for the program to pick.

@@ -56,21 +56,18 @@ def _may_import(disk: Files, file: str, package: str, name: str) -> bool:
         return not has_its_own
     if any(_may_mean(each.split("."), outer, name, has_its_own) for each in _imported_names(source.tree)):
         return True
-    is_in_reach = file.startswith(os.path.join(package, "")) or "__init__.py" in disk.entries(package)
-    return any(_may_load(call, outer, name, is_in_reach) for call in source.calls_to(LOADERS))
+    return any(_may_load(call, outer, name) for call in source.calls_to(LOADERS))
 
 
-def _may_load(call: ast.Call, package: str, name: str, is_in_reach: bool) -> bool:
-    """A computed name may be any in the package that it spells out, or else any that is in reach."""
+def _may_load(call: ast.Call, package: str, name: str) -> bool:
+    """A computed name may be any in the package that it spells out, or else any at all."""
     given = [*call.args, *(each.value for each in call.keywords)]
     target = given[-1:] if "spec_from" in ast.unparse(call.func) else given[:1]
     texts = (getattr(node, "value", None) for each in target for node in ast.walk(each))
     words = {word for text in texts if isinstance(text, str) for word in re.findall(r"\w+", text)}
     is_computed = not all(isinstance(each, ast.Constant) for each in target)
     is_within = (
-        package in words
-        or any(name.startswith(each) for each in words - _FILLERS)
-        or (is_in_reach and words <= _FILLERS)
+        package in words or any(name.startswith(each) for each in words - _FILLERS) or words <= _FILLERS
     )
     return name in words or (is_computed and is_within)
 

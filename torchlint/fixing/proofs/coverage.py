@@ -33,7 +33,19 @@ def seen_values(trace: Trace, node: ast.AST) -> list[Value] | None:
     """All that an expression can evaluate to, or None if some of it is guessed or out of sight."""
     values = _with_late_values(trace, node, set())
     is_seen = values and all(value.grade is SEEN for value in values)
-    return values if is_seen and (isinstance(node, ast.Constant) or is_covered(trace, node)) else None
+    if not is_seen or isinstance(node, ast.Constant):
+        return values if is_seen else None
+    return values if is_covered(trace, node) and not _is_in_unsettled_loop(trace, node) else None
+
+
+def _is_in_unsettled_loop(trace: Trace, node: ast.AST) -> bool:
+    """Or after one, where it may meet what only a later pass leaves."""
+    visits = trace.sight.visits.get(trace.source.statement(node), ())
+    return any(
+        visit.run is run and visit.start >= loop.start
+        for run, loop in trace.sight.unsettled
+        for visit in visits
+    )
 
 
 def _with_late_values(trace: Trace, node: ast.AST, known: set[ast.AST]) -> list[Value]:

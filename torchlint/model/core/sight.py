@@ -10,7 +10,7 @@ from typing import NamedTuple
 from torchlint.model.core.events import Run
 from torchlint.model.core.guards import Guard
 from torchlint.model.core.sites import Site
-from torchlint.model.core.values import Call, Function, Object, Value
+from torchlint.model.core.values import Call, Function, Loop, Object, Value
 from torchlint.syntax.source import Source
 
 
@@ -63,3 +63,5 @@ class Sight:
         self.rests_on_settings = False
         """The walk went by a config, a default or the project's candidates, which a user may leave behind."""
         self.losses: list[Loss] = []
+        self.unsettled: list[tuple[Run, Loop]] = []
+        """Loops whose next pass would find another kind of thing somewhere than the walked ones did."""
