@@ -1,7 +1,8 @@
 """Check real projects just before and just after their authors fixed a bug, as listed in `real_fixes.tsv`.
 
-A bug is found if the whole project gets a finding of its rule within five lines of the row's place, or with a related
-place there, and the fix leaves fewer of that rule's findings in that file. In a notebook any place counts.
+A bug is found if the whole project gets a finding of its rule within five lines of the row's place, or with a
+related place there, and the fix leaves fewer of that rule's findings in that file. In a notebook any place
+counts.
 """
 
 from __future__ import annotations
@@ -64,7 +65,7 @@ def _lines(row: Row, history: Path, commit: str) -> list[set[int]]:
         unpack(history, commit, root)
         settings = torchlint.Settings(root=str(root), select=(row["rule"],), respect_gitignore=False)
         found = [each for each in torchlint.check_paths(root, settings=settings) if each.code == row["rule"]]
-        places = ([(at.path, at.line) for at in (each, *each.related)] for each in found)
+        places = ([(each.path, each.line), *((at.path, at.line) for at in each.related)] for each in found)
         lines = [
             {line for path, line in each if Path(path).resolve() == root / row["path"]} for each in places
         ]

@@ -86,6 +86,8 @@ def diagnose(
 def _read(log: str, checkout: Checkout) -> list[Explanation]:
     errors = parse_log(log)
     explanations = [_locate(error, checkout) for error in _distinct(errors)]
+    own = [found for found in explanations if not (found.recognition and found.recognition.known.passes_on)]
+    explanations = own if any(not found.error.is_warning for found in own) else explanations
     crashes = [found for found in explanations if not found.error.is_warning]
     if not crashes:
         explanations += [_locate(error, checkout) for error in _distinct(bare_messages(log))]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from torchlint.model.core.facts import Entry
@@ -44,7 +44,7 @@ def _written(entry: Entry | None) -> list[Any]:
     return values
 
 
-def _kinds(values: Iterable[Value]) -> set[Hashable]:
+def _kinds(values: Iterable[Value]) -> set[object]:
     return {
         None if isinstance(option, Const) else (type(option), type(option.role), getattr(option, "cls", None))
         for value in values

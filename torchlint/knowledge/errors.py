@@ -21,6 +21,7 @@ class KnownError:
     raised_in: re.Pattern[str] | None
     wrapped_by: re.Pattern[str] | None
     at_cause: bool
+    passes_on: bool
     certain: bool
     torch: str | None
 
@@ -41,6 +42,7 @@ def known_errors() -> tuple[KnownError, ...]:
             raised_in=re.compile(row["raised-in"]) if "raised-in" in row else None,
             wrapped_by=re.compile(row["wrapped-by"]) if "wrapped-by" in row else None,
             at_cause=row.get("at-cause", False),
+            passes_on=row.get("passes-on", False),
             certain=row.get("certain", True),
             torch=row.get("torch"),
         )
