@@ -1,14 +1,45 @@
 """A dataset is split, and training runs on the whole while a part validates."""
 
+import ast
 from collections.abc import Iterator
 
-from torchlint.api import Finding, LoaderBuilt, Related, Trace, finding_at, rule
+from torchlint.api import Call, Finding, LoaderBuilt, Related, Site, Trace, Value, finding_at, has_name, rule
 
 from .splits import LoaderUses, split_of, whole_of
 
 
 @rule("TL452", "trains-on-validation-data", "error")
 def check(trace: Trace) -> Iterator[Finding]:
+    yield from _of_loaders(trace)
+    yield from _read_past_the_split(trace)
+
+
+def _read_past_the_split(trace: Trace) -> Iterator[Finding]:
+    """A subset's `dataset` is the whole, so rows taken from those of two parts are the same rows."""
+    source = trace.source
+    first: dict[Call, tuple[Value, ast.AST]] = {}
+    for node in source.named(["dataset"]) if not has_name(source, "indices") else ():
+        match source.parent(node):
+            case ast.Subscript(ast.Attribute(holder) as whole, ast.Slice() | ast.Tuple([ast.Slice(), *_])):
+                parts = [(each, split) for each in trace.values(holder) if (split := split_of(each))]
+            case _:
+                continue
+        for part, split in parts[:1]:
+            other, earlier = first.setdefault(split, (part, whole))
+            if other is not part and split.name.endswith("random_split"):
+                message = (
+                    "a subset's `dataset` is the whole dataset, so both parts get the same rows, and "
+                    "training runs on those that validate; take the rows at the subset's `indices`"
+                )
+                related = [
+                    Related(split.site, "it is split here"),
+                    Related(Site(source, whole), "the other part"),
+                ]
+                yield from finding_at(trace, Site(source, earlier), message, related)
+                return
+
+
+def _of_loaders(trace: Trace) -> Iterator[Finding]:
     loaders = [(each, each.call.get(0, "dataset")) for each in trace.all(LoaderBuilt)]
     for built, dataset in loaders:
         parts = [

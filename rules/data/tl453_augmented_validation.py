@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from torchlint.api import (
+    NONE,
     TRUE,
     Call,
     Finding,
@@ -14,6 +15,8 @@ from torchlint.api import (
     Stored,
     Trace,
     Value,
+    alternatives,
+    constant,
     finding_at,
     guesses,
     rule,
@@ -34,6 +37,7 @@ def check(trace: Trace) -> Iterator[Finding]:
         if each.holder and not each.holder.cls
     ):
         return  # the script sets transforms afterwards
+    yield from _of_held_out_sets(trace)
     for whole, site in _validation_splits(trace):
         built = whole.call if isinstance(whole, Object) else None
         if built is not None and (random := _augmentation(built.keywords.get("transform"), _DEPTH)):
@@ -42,6 +46,27 @@ def check(trace: Trace) -> Iterator[Finding]:
                 "scores are noisy and too low; cut it from a second dataset that has no random transform"
             )
             yield from finding_at(trace, site, message, [Related(random.site, "the random transform")])
+
+
+def _of_held_out_sets(trace: Trace) -> Iterator[Finding]:
+    """torchvision's own, when it is given a second result of the code that augments the training set."""
+    made = (getattr(each.call.get(0, "dataset"), "call", None) for each in trace.all(LoaderBuilt))
+    sets = [each for each in made if each is not None and each.name.startswith("torchvision.datasets.")]
+    augmented = [
+        (constant(built.get(1, "train")), built, option, random)
+        for built in sets
+        for _, option in alternatives(built.keywords.get("transform", NONE))
+        if (random := _augmentation(option, _DEPTH))
+    ]
+    trained = {random.node: option for is_training, _, option, random in augmented if is_training is True}
+    for is_training, built, option, random in augmented:
+        # One object for both may be meant, as where nothing is classified.
+        if is_training is False and trained.get(random.node, option) is not option:
+            message = (
+                f"the held-out data gets the training set's `{random.name.rpartition('.')[2]}`, so its "
+                "scores are noisy and too low; give it a transform with nothing random"
+            )
+            yield from finding_at(trace, built.site, message, [Related(random.site, "the random transform")])
 
 
 def _validation_splits(trace: Trace) -> Iterator[tuple[Value | None, Site]]:
@@ -54,12 +79,13 @@ def _validation_splits(trace: Trace) -> Iterator[tuple[Value | None, Site]]:
             each is not part and whole_of(each) is whole_of(part) for each in trained
         ):
             yield whole_of(part), split.site
-        elif (
-            part in trained
-            and _picks_a_subset(built.call)
-            and guesses.VALIDATION.fits(built.loader.value.hint)
-        ):
-            yield part, built.site
+        elif part in trained and _picks_a_subset(built.call):
+            # If training picks too, the two are a split. Else it may only be a sample of the training data.
+            beside = [each for each in loaders if uses.trains(each) and trace.possible(each, built)]
+            if (beside and all(_picks_a_subset(each.call) for each in beside)) or guesses.VALIDATION.fits(
+                built.loader.value.hint
+            ):
+                yield part, built.site
     for node in trace.source.calls_to(["Subset"]) if not loaders else ():
         for part in trace.values(node):
             if (split := split_of(part)) is not None and guesses.VALIDATION.fits(*part.clues):

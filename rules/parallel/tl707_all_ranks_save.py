@@ -20,6 +20,7 @@ from torchlint.api import (
     constant,
     finding_at,
     guesses,
+    mentions,
     rule,
 )
 
@@ -60,9 +61,23 @@ def _reaches_other_ranks(trace: Trace, wrap: Wrapped, save: Saved) -> bool:
     elsewhere = ranks.split(save.guard & wrap.guard)[1]
     if not elsewhere:
         return False
-    tests = elsewhere.atoms - wrap.guard.atoms
+    tests = [each for each in elsewhere.atoms - wrap.guard.atoms if _may_skip(each, save)]
     # Beside a test of the rank, any other may be the one that says whether there are ranks.
     return not tests if ranks.tests_in(save.guard) else all(map(_is_alike_on_all_ranks, tests))
+
+
+def _may_skip(test: Atom, save: Saved) -> bool:
+    """An `if` further up that at most raises or exits keeps no running rank from the save."""
+    source = test.source
+    statement = source.statement(test.origin) if source and test.origin else None
+    if source is None or not isinstance(statement, ast.If) or test.kind is AtomKind.LOST:
+        return True
+    if any(statement in frame.source.ancestors(frame.node) for frame in save.site.stack()):
+        return True
+    leaving = (ast.Return, ast.Continue, ast.Break)
+    is_setting = test.kind is AtomKind.FREE and not guesses.ABOUT_PROCESSES.fits(*test.clues)
+    ends = isinstance(statement.body[-1], ast.Raise) or "exit" in mentions(source, statement.body[-1]).callees
+    return any(isinstance(each, leaving) for each in ast.walk(statement)) or not (is_setting or ends)
 
 
 def _is_alike_on_all_ranks(test: Atom) -> bool:

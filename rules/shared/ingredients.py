@@ -26,4 +26,8 @@ def range_of(loop: Loop) -> tuple[Value, ...]:
 
 
 def loaders_of(loop: Loop) -> list[Loader]:
-    return [each.role for each in ingredients(loop.iterable) if isinstance(each.role, Loader)]
+    """A count that was divided by the length of a loader is one of epochs."""
+    parts = list(ingredients(loop.iterable))
+    divisions = (each for each in parts if isinstance(each, Object) and each.operator in ("Div", "FloorDiv"))
+    divisors = {part for each in divisions for part in ingredients(each.operands[1])}
+    return [each.role for each in parts if isinstance(each.role, Loader) and each not in divisors]

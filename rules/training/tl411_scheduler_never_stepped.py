@@ -21,6 +21,7 @@ from torchlint.api import (
 )
 
 from ..shared.whole_runs import is_handed_on, is_in_a_program, root
+from . import lightning_schedules
 
 _ONLY_LOOKING = ("get_last_lr", "get_lr", "state_dict", "load_state_dict")
 
@@ -33,6 +34,14 @@ def check(trace: Trace) -> Iterator[Finding]:
     }
     for built in trace.all(SchedulerBuilt):
         scheduler = built.scheduler
+        if (
+            scheduler.kind
+            and not _is_constant(built.call)
+            and (cause := _why_lightning_leaves_it(trace, built))
+        ):
+            message = f"nothing steps this scheduler, so the learning rate keeps its first value: {cause}"
+            yield from finding_at(trace, built.site, message)
+            continue
         if (
             not scheduler.kind
             or built.site.node in stepped
@@ -53,6 +62,14 @@ def check(trace: Trace) -> Iterator[Finding]:
             yield from finding_at(
                 trace, built.site, message, [Related(step.site, "the optimizer steps here")]
             )
+
+
+def _why_lightning_leaves_it(trace: Trace, built: SchedulerBuilt) -> str:
+    if lightning_schedules.has_ignored_key(trace, built):
+        return 'Lightning takes one only under the key `"lr_scheduler"`'
+    if lightning_schedules.is_left_to_manual_steps(trace, built):
+        return "under manual optimization, call `step()` on `self.lr_schedulers()` yourself"
+    return ""
 
 
 def _is_repeated(step: Stepped) -> bool:

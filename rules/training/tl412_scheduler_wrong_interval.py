@@ -1,10 +1,12 @@
 """A schedule that is sized in batches is stepped once an epoch, or the reverse."""
 
+import ast
 from collections.abc import Iterator
 
 from torchlint.api import (
     Const,
     Finding,
+    Function,
     Loader,
     Object,
     Related,
@@ -14,28 +16,23 @@ from torchlint.api import (
     Trace,
     Value,
     alternatives,
+    clues,
+    constant,
     finding_at,
     guesses,
-    mentions,
     rule,
 )
 
 from ..shared.ingredients import ingredients, loaders_of, range_of
+from . import lightning_schedules
 
 _SIZES = {
     "CosineAnnealingLR": ((1, "T_max"),),
     "OneCycleLR": ((2, "total_steps"), (4, "steps_per_epoch")),
     "PolynomialLR": ((1, "total_iters"),),
-    "LambdaLR": ((None, "num_training_steps"),),
+    "LambdaLR": ((None, "num_training_steps"), (1, "lr_lambda")),
+    "StepLR": ((1, "step_size"),),
 }
-
-_STEPPING_BY_HAND = (
-    "automatic_optimization",
-    "lr_schedulers",
-    "lr_scheduler_step",
-    "optimizer_step",
-    "interval",
-)
 
 
 @rule("TL412", "scheduler-wrong-interval", "error")
@@ -52,9 +49,9 @@ def check(trace: Trace) -> Iterator[Finding]:
         }
         inside = [any(each.loop.site.node in batches for each in step.iterations) for step in steps]
         sized = [Related(built.site, "the schedule is sized here")]
-        if not steps:
+        if lightning_schedules.is_stepped_each_epoch(trace, built):
             yield from _of_lightning(trace, built, sizes)
-        elif not batches or any(step.call.values() for step in steps):
+        elif not steps or not batches or any(step.call.values() for step in steps):
             continue
         elif (
             not any(inside)
@@ -104,19 +101,35 @@ def _is_per_batch(
         each.loop for each in step.iterations if each.loop.start > built.index and not loaders_of(each.loop)
     ]
     ends = (part for loop in outer for end in range_of(loop)[1:2] for part in ingredients(end, 2))
+    while isinstance(size, Object) and size.operator == "FloorDiv" and constant(size.operands[1]):
+        size = size.operands[0]  # a part of the run
     is_epochs = not isinstance(size, Const) and size in ends and guesses.EPOCHS.fits(*size.clues)
+    loop = step.iteration.loop.site.node if step.iteration else None
+    # A `break` above it does not make it rare, and a `continue` may.
+    is_plain = isinstance(loop, ast.For) and step.site.statement in loop.body
+    is_plain = is_plain and not any(isinstance(each, ast.Continue) for each in ast.walk(loop or ast.Pass()))
     return is_epochs and any(
-        each.iteration is step.iteration and trace.always(step, given=each) for each in updates
+        each.iteration is step.iteration and (is_plain or trace.always(step, given=each)) for each in updates
     )
 
 
+def _is_named_for_batches(size: Value) -> bool:
+    """Lightning's own settings count batches under these names, and its users follow them."""
+    if isinstance(size, Function) and (source := size.scope.unit.source):
+        words = clues(source, size.definition)
+        return guesses.BATCH_COUNT.fits(*words) and not guesses.EPOCHS.fits(*words)
+    if not isinstance(size, Object):
+        return False
+    if size.operator in ("Add", "Mult", "int"):
+        return any(map(_is_named_for_batches, size.operands))
+    return not size.operator and guesses.BATCH_COUNT.fits(*size.clues)
+
+
 def _of_lightning(trace: Trace, built: SchedulerBuilt, sizes: list[Value]) -> Iterator[Finding]:
-    function, source = built.site.function, built.site.source
-    if function is None or function.name != "configure_optimizers" or not any(map(_counts_batches, sizes)):
-        return
-    if mentions(source).words.isdisjoint(_STEPPING_BY_HAND):
+    if any(_counts_batches(size) or _is_named_for_batches(size) for size in sizes):
         message = (
             "the schedule is sized in batches, and Lightning steps it once an epoch, so the run ends when "
             'it has hardly begun; return it with `"interval": "step"`'
         )
-        yield from finding_at(trace, built.site, message)
+        last = built.site.at(built.site.function.body[-1]) if built.site.function else built.site
+        yield from finding_at(trace, built.site, message, context=[Related(last, "it is returned here")])

@@ -1,20 +1,25 @@
 """`ReduceLROnPlateau` minimises an accuracy, or maximises a loss."""
 
 import ast
+import re
 from collections.abc import Iterator
 
 from torchlint.api import (
+    Call,
     Const,
     Finding,
     Fix,
     Object,
     Operation,
     Related,
+    SchedulerBuilt,
     SchedulerStepped,
+    Site,
     Tensor,
     Trace,
     Value,
     alternatives,
+    calls,
     constant,
     edits,
     finding_at,
@@ -22,7 +27,11 @@ from torchlint.api import (
     rule,
 )
 
+from .lightning_schedules import entries_holding
+
+_PLATEAU = "ReduceLROnPlateau"
 _DEPTH = 12
+_ROUNDING = ("math.ceil", "math.floor")
 _KEEPING = ("Add", "Mult", "item", "float", "round", "sum")
 _KEEPING_TENSORS = ("Add", "Mult", "Div", "add_", "sum", "mean", "float", "to", "detach", "data", "cpu")
 
@@ -31,36 +40,30 @@ _KEEPING_TENSORS = ("Add", "Mult", "Div", "add_", "sum", "mean", "float", "to", 
 def check(trace: Trace) -> Iterator[Finding]:
     for step in trace.all(SchedulerStepped):
         built, metric = step.scheduler.built, step.call.get(0, "metrics")
-        if (
-            step.scheduler.kind != "ReduceLROnPlateau"
-            or built is None
-            or metric is None
-            or built.open_keywords
-        ):
-            continue
-        mode = constant(built.get(1, "mode") or Const("min"))
-        wanted = _direction(metric, _DEPTH)
-        if len(wanted) == 1 and mode in ("min", "max") and mode not in wanted and "" not in wanted:
-            (right,) = wanted
-            message = (
-                f"the scheduler waits for this to {'rise' if mode == 'max' else 'fall'}, but it is "
-                f"{'a loss' if right == 'min' else 'a score'}, so the rate is cut while the model improves; "
-                f'build it with `mode="{right}"`'
-            )
-            fix = None
-            if isinstance(built.node, ast.Call) and not any(
-                isinstance(each, ast.Starred) for each in built.node.args
-            ):
-                given = built.node.args[1:2]
-                edit = (
-                    edits.Replace(given[0], f'"{right}"')
-                    if given
-                    else edits.SetKeyword(built.node, "mode", f'"{right}"')
-                )
-                fix = Fix(f'Pass `mode="{right}"`', [edit])
-            yield from finding_at(
-                trace, step.site, message, [Related(built.site, "its mode is set here")], fix
-            )
+        if step.scheduler.kind == _PLATEAU and built is not None and metric is not None:
+            yield from _judge(trace, built, _direction(metric, _DEPTH), step.site)
+    for made in trace.all(SchedulerBuilt):
+        for _, entries in entries_holding(trace, made) if made.scheduler.kind == _PLATEAU else ():
+            if isinstance(name := calls.literal(monitor := entries.get("monitor")), str) and monitor:
+                yield from _judge(trace, made.call, _of_names(name), made.site.at(monitor))
+
+
+def _judge(trace: Trace, built: Call, wanted: set[str], site: Site) -> Iterator[Finding]:
+    mode = constant(built.get(1, "mode") or Const("min"))
+    if built.open_keywords or (mode, wanted) not in (("min", {"max"}), ("max", {"min"})):
+        return
+    (right,) = wanted
+    message = (
+        f"the scheduler waits for this to {'rise' if mode == 'max' else 'fall'}, but it is "
+        f"{'a loss' if right == 'min' else 'a score'}, so the rate is cut while the model improves; "
+        f'build it with `mode="{right}"`'
+    )
+    node, fix = built.node, None
+    if isinstance(node, ast.Call) and not calls.is_unpacked(node):
+        code = f'"{right}"'
+        edit = edits.Replace(node.args[1], code) if node.args[1:] else edits.SetKeyword(node, "mode", code)
+        fix = Fix(f'Pass `mode="{right}"`', [edit])
+    yield from finding_at(trace, site, message, [Related(built.site, "its mode is set here")], fix)
 
 
 def _direction(value: Value, depth: int) -> set[str]:
@@ -85,6 +88,8 @@ def _direction(value: Value, depth: int) -> set[str]:
             found |= {
                 each for operand in operands or () for each in _direction(operand, depth - 1)
             } or _by_name(option)
+        elif isinstance(option, Object) and option.call and option.call.name in _ROUNDING:
+            found |= {each for operand in option.call.args for each in _direction(operand, depth - 1)}
         else:
             found |= _by_name(option)
     return found
@@ -108,11 +113,11 @@ def _of_operation(operation: Operation, depth: int) -> set[str]:
 
 def _by_name(value: Value) -> set[str]:
     call = value.call if isinstance(value, Object) else None
-    names = (*value.clues, call.name.rpartition(".")[2] if call else "")
-    return (
-        {"max"}
-        if guesses.HIGHER_IS_BETTER.fits(*names)
-        else {"min"}
-        if guesses.LOWER_IS_BETTER.fits(*names)
-        else set()
-    )
+    return _of_names(*value.clues, call.name.rpartition(".")[2] if call else "")
+
+
+def _of_names(*given: str) -> set[str]:
+    names = [re.sub(r"\W", "_", each) for each in given]  # keys such as "val/loss"
+    if guesses.HIGHER_IS_BETTER.fits(*names):
+        return {"max"}
+    return {"min"} if guesses.LOWER_IS_BETTER.fits(*names) else set()

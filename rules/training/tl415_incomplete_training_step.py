@@ -81,28 +81,35 @@ def _without_step(trace: Trace, updates: Updates) -> Iterator[Finding]:
         if not isinstance(optimizer, Optimizer) or optimizer in judged or loop is None or not optimizer.kind:
             continue
         judged.add(optimizer)
+        steps = [each for each in trace.all(Stepped, hypothetical=True) if root(each) is root(clear)]
         stepped = {
-            each.optimizer for each in trace.all(Stepped, hypothetical=True) if root(each) is root(clear)
+            each.optimizer for each in steps if each.optimizer is optimizer or trace.possible(each, clear)
         }
         if not is_in_a_program(clear) or any(updates.meet(each, optimizer) is not False for each in stepped):
             continue
         if is_handed_on(trace, optimizer.value, clear) or _uses_gradients_otherwise(trace, updates, clear):
             continue
-        within = (
+        within = [
             each for each in updates.span(clear.run, loop.start, loop.end) if isinstance(each, Backward)
-        )
+        ]
         backward = next(
             (each for each in within if updates.meet(each, optimizer) and trace.proves(clear, each)), None
         )
         # A network that passes gradients on to one that is trained may be held still on purpose.
-        if backward is not None and not any(updates.meet(backward, each) is not False for each in stepped):
+        if backward is not None and not any(_may_serve(updates, backward, each, within) for each in stepped):
             message = (
                 "these gradients are cleared and never applied, since nothing calls "
-                f"`{optimizer.name}.step()`, so nothing is trained"
+                f"`{optimizer.name}.step()`, so its weights are not trained"
             )
             yield from finding_at(
                 trace, backward.site, message, [Related(clear.site, "they are cleared here")]
             )
+
+
+def _may_serve(updates: Updates, backward: Backward, optimizer: Optimizer, passes: list[Backward]) -> bool:
+    """Where that is not known, an optimizer with a backward pass of its own is taken not to need this one."""
+    meets = updates.meet(backward, optimizer)
+    return meets or (meets is None and not any(updates.meet(each, optimizer) for each in passes))
 
 
 def _without_result(trace: Trace) -> Iterator[Finding]:
@@ -116,7 +123,7 @@ def _without_result(trace: Trace) -> Iterator[Finding]:
             ("automatic_optimization", "manual_backward", "backward")
         )
         ends = [*source.nodes_beside(ast.Return, function), *source.nodes_beside(ast.Raise, function)]
-        trains = guesses.LOSS.fits(*mentions(source, function).callees)
+        trains = guesses.COMPUTES_A_LOSS.fits(*mentions(source, function).callees)
         if (
             bases
             and all(each.endswith(".LightningModule") for each in bases)

@@ -19,6 +19,7 @@ from torchlint.api import (
     Trace,
     Value,
     Write,
+    clues,
     edits,
     finding_at,
     guesses,
@@ -33,6 +34,7 @@ from torchlint.api import (
 def check(trace: Trace) -> Iterator[Finding]:
     yield from _with_itself(trace)
     yield from _never_written(trace)
+    yield from _given_to_the_getter(trace)
     yield from _left_in_the_model(trace)
 
 
@@ -83,6 +85,23 @@ def _never_written(trace: Trace) -> Iterator[Finding]:
                     yield from finding_at(
                         trace, Site(trace.source, only), message, fix=Fix("Copy the values", [edit])
                     )
+
+
+def _given_to_the_getter(trace: Trace) -> Iterator[Finding]:
+    """`state_dict` takes its argument for a dict to fill."""
+    source = trace.source
+    for call in source.calls_to(["state_dict"]):
+        match source.parent(call):
+            case ast.Expr(
+                ast.Call(ast.Attribute(average), [ast.Call(ast.Attribute(attr="state_dict")) as state], [])
+            ) if guesses.AVERAGER.fits(*clues(source, average)):
+                message = (
+                    "`state_dict` only reads, so the average never gets these values; call `load_state_dict`"
+                )
+                edit = edits.Replace(
+                    call, "$average.load_state_dict($state)", {"average": average, "state": state}
+                )
+                yield from finding_at(trace, Site(source, call), message, fix=Fix("Load the state", [edit]))
 
 
 def _is_weight(value: Value) -> bool:

@@ -62,6 +62,8 @@ def extend(m: Machine, sequence: Sequence, more: Value, node: ast.AST) -> None:
 
 
 def store(m: Machine, mapping: Mapping, index: Value, value: Value) -> None:
+    if type(value) is Object and not value.hint and isinstance(key := constant(index), str):
+        value.hint = key
     if len(mapping.entries) >= m.room.items and constant(index, index) not in mapping.entries:
         escapes.escape(m, value, None)
         m.change(mapping, "is_open", True)

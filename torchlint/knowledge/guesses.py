@@ -264,10 +264,13 @@ REBUILDS = Guess(
     "prun|resize|convert|replace|patch|inject|adapt|peft|lora|quantiz|fuse|surgery|extend|parametriz"
 )
 EPOCHS = Guess("epoch")
+BATCH_COUNT = Guess(r"(max|total|train|training|warm_?up)_?(steps|iters)$|steps_per_epoch|stepping_batches")
+PER_EPOCH_HOOK = Guess("epoch_(start|end)$")
+COMPUTES_A_LOSS = Guess("criteri|loss|entropy")
 FOLDS = Guess(r"(^|_)(k_?|n_?)?folds?($|_)|KFold$|ShuffleSplit$|^Leave\w+Out$")
 RESETS_WEIGHTS = Guess(r"reset|init|^apply$|load|restore|rewind", unless="loader")
 HIGHER_IS_BETTER = Guess(
-    r"(^|_)(acc|accuracy|f1|auc|auroc|miou|iou|psnr|ssim|bleu|top1)(_|\d|$)", unless="loss|err"
+    r"(^|_)(acc|accuracy|f1|(roc_?)?auc|auroc|miou|iou|psnr|ssim|bleu|top1)(_|\d|$)", unless="loss|err"
 )
 LOWER_IS_BETTER = Guess(r"(^|_)loss(_|$)", unless="acc|neg")
 TIES_WEIGHTS = Guess(r"shar(e|ing)|(^|_)tie[d_]|deepcopy|clone|recurr|universal")
