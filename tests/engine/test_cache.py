@@ -109,6 +109,19 @@ def test_a_new_importer_outdates_what_is_known_of_a_fix(space):
     assert '"safe": false' in space.run("fit.py", "--output-format", "json").stdout
 
 
+def test_a_new_default_device_nearby_outdates_a_finding(tmp_path):
+    model = """import torch
+class Net(torch.nn.Linear):
+    def forward(self, x):
+        return super().forward(x) + torch.ones(2, 2)
+"""
+    space = Workspace(tmp_path, {"net.py": model})
+    command = [sys.executable, "-m", "torchlint", "net.py"]
+    assert "TL103" in space.run(command=command).stdout
+    space.write({"run.py": "import torch\ntorch.set_default_device('cuda')\n"})
+    assert "TL103" not in space.run(command=command).stdout
+
+
 def test_only_what_a_script_may_read_outdates_it(tmp_path):
     options = (
         "import argparse\nparser = argparse.ArgumentParser()\nparser.add_argument('--width', default=3)\n"

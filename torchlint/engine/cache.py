@@ -98,9 +98,7 @@ class _DiskNow:
             for folder, kinds in dependencies["entries"].items()
             if not kinds.items() <= self._entries.setdefault(folder, {}).items()
         }
-        if not self._disk.is_current(
-            {"files": dict(files), "entries": entries, "imported": dependencies["imported"]}
-        ):
+        if not self._disk.is_current({**dependencies, "files": dict(files), "entries": entries}):
             return False
         self._files |= files
         for folder, kinds in entries.items():

@@ -87,7 +87,7 @@ class Job:
 
 
 def no_dependencies() -> Dependencies:
-    return {"entries": {}, "files": {}, "imported": {}}
+    return {"entries": {}, "files": {}, "imported": {}, "defaults": {}}
 
 
 @dataclass

@@ -285,7 +285,9 @@ def _run_binders(m: Machine, unit: Unit, name: str) -> None:
     pending = [s for s in inspection.binders(source.tree, source).get(name, ()) if s not in unit.executed]
     if not pending:
         return
-    with m.at_import(machine.Frame(source, unit.scope, None, m.frame), m.room.import_steps):
+    # One name may be sought in hundreds of packages, whose lazy set-up stands beside their star imports.
+    steps = 0 if name == "*" else m.room.import_steps
+    with m.at_import(machine.Frame(source, unit.scope, None, m.frame), steps):
         for statement in pending:
             if statement not in unit.executed:
                 unit.executed.add(statement)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ast
+import sys
 from functools import partial
 from typing import TYPE_CHECKING
 
-from torchlint.interp import attributes, containers, inspection, names, operators, picks
+from torchlint.interp import attributes, budgets, containers, inspection, names, operators, picks
 from torchlint.model.core.guards import TRUE
 from torchlint.model.core.settings import ANY, Default, readings
 from torchlint.model.core.values import (
@@ -55,18 +56,20 @@ def _defined(m: Machine, unit: Unit, name: str) -> Value | None:
     return None if type(found) is Object and found.is_option else found
 
 
-def _offered(m: Machine, unit: Unit, seen: tuple[Unit, ...] = ()) -> list[str]:
+def _offered(m: Machine, unit: Unit, seen: set[Unit] | None = None) -> list[str]:
     """The classes, functions and modules that a module has for others, without its own building blocks."""
-    source = unit.source
-    if source is None or unit in seen:
+    source, seen = unit.source, set() if seen is None else seen
+    if source is None or unit in seen or len(seen) >= budgets.CANDIDATES:
         return []
+    seen.add(unit)
     listed = names.lookup(m, unit, "__all__")
     exported = [constant(item) for _, item in getattr(listed, "items", ())]
     found = []
     for name, statements in inspection.binders(source.tree, source).items():
         is_own = any(isinstance(each, (ast.ClassDef, ast.FunctionDef)) for each in statements)
-        if not is_own and isinstance(getattr(statements[-1], "value", None), ast.Call):
-            continue  # a table or a logger, each of which would take a walk of its own to work out
+        is_made = isinstance(getattr(statements[-1], "value", None), ast.Call)
+        if not is_own and (is_made or name in sys.stdlib_module_names):
+            continue  # no candidate, and each would take a walk of its own to work out
         uses = (use for use in source.named([name]) if statements[-1] not in source.ancestors(use))
         is_block = any(type(use) is ast.Name and source.body_around(use) is not source.tree for use in uses)
         # What a command line runs is no part for the program to pick.
@@ -78,7 +81,7 @@ def _offered(m: Machine, unit: Unit, seen: tuple[Unit, ...] = ()) -> list[str]:
         if is_offered and (is_own or isinstance(names.lookup(m, unit, name), (Class, Function, Unit))):
             found.append(name)
     for star in names.star_imports(m, unit):
-        found += _offered(m, star, (*seen, unit)) if type(star) is Unit else []
+        found += _offered(m, star, seen) if type(star) is Unit else []
     return found
 
 

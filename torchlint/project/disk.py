@@ -53,6 +53,8 @@ class Dependencies(TypedDict):
     files: dict[str, str]
     imported: dict[str, bool]
     """Whether a file has an importer."""
+    defaults: dict[str, list[str]]
+    """The files around it that may set torch's default device."""
 
 
 class Content(NamedTuple):
@@ -118,6 +120,9 @@ class Disk:
             if any(self.kind(folder, name) != kind for name, kind in expected.items()):
                 return False
         if any(importers.has_importer(self, path) != was for path, was in dependencies["imported"].items()):
+            return False
+        defaults = dependencies["defaults"].items()
+        if any(importers.naming_a_default_device(self, path) != were for path, were in defaults):
             return False
         return all(self.content(path).digest == digest for path, digest in dependencies["files"].items())
 
@@ -264,7 +269,9 @@ def _config(path: str) -> Config:
 
 
 def imported_words(data: bytes | None) -> frozenset[bytes]:
-    """At least the names in the file's imports, and its loaders. It spares parsing what cannot match."""
+    """At least the names in the file's imports, and the calls that `importers` looks for."""
     data = data or b""
-    loaders = (word for word in map(str.encode, importers.LOADERS) if word in data)
+    loaders = (
+        word for word in map(str.encode, (*importers.LOADERS, *importers.DEFAULT_SETTERS)) if word in data
+    )
     return frozenset((*re.findall(rb"\w+", b" ".join(_IMPORT.findall(data))), *loaders))

@@ -1,4 +1,4 @@
-"""Whether some file of the project imports a given one. Only the safety of a fix may depend on that."""
+"""What the files around a given one do to it. Only the safety of a fix may depend on who imports it."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ _FILLERS = {"py", "s"}
 """The words of `"%s.py"`, which name no module."""
 LOADERS = ("import_module", "__import__", "spec_from_file_location", "run_path", "run_module")
 """They import what a string names."""
+DEFAULT_SETTERS = ("set_default_device", "set_default_tensor_type")
 
 
 class Files(Protocol):
@@ -39,6 +40,13 @@ def has_importer(disk: Files, path: str) -> bool:
         if file != path and _may_import(disk, file, package, name):
             return True
     return False
+
+
+def naming_a_default_device(disk: Files, path: str) -> list[str]:
+    """The other files around it that spell one of `DEFAULT_SETTERS`."""
+    around = islice(_files_around(disk, os.path.dirname(path)), _FILES_SEARCHED)
+    setters = {each.encode() for each in DEFAULT_SETTERS}
+    return [file for file in around if file != path and not setters.isdisjoint(disk.imported_words(file))]
 
 
 def _may_import(disk: Files, file: str, package: str, name: str) -> bool:

@@ -15,7 +15,7 @@ from functools import cache
 from typing import NamedTuple
 
 from torchlint.project.disk import FILE, FOLDER, LISTING, Config, Dependencies, Disk
-from torchlint.project.importers import has_importer
+from torchlint.project.importers import has_importer, naming_a_default_device
 from torchlint.project.outlines import Outline
 from torchlint.project.sys_path import Addition, additions
 from torchlint.syntax.document import Document
@@ -79,7 +79,7 @@ class ImportResolver:
     """The project as one checked file sees it. `importer` is the file that holds the import."""
 
     def __init__(self, disk: Disk, checked: Source, source_roots: Sequence[str]) -> None:
-        self.dependencies: Dependencies = {"entries": {}, "files": {}, "imported": {}}
+        self.dependencies: Dependencies = {"entries": {}, "files": {}, "imported": {}, "defaults": {}}
         self._disk = disk
         self._checked = checked
         is_nameless = checked.path in ("", "-", "stdin") or checked.path.startswith("<")
@@ -102,6 +102,14 @@ class ImportResolver:
         if file is not None and file not in known:
             known[file] = has_importer(self._disk, file)
         return file is not None and known[file]
+
+    def setting_defaults(self) -> list[Source]:
+        """The files around the checked one that may set torch's default device."""
+        file, known = self._checked_file, self.dependencies["defaults"]
+        if file is not None and file not in known:
+            known[file] = naming_a_default_device(self._disk, file)
+        sources = (self.source(ProjectModule(each, None)) for each in known.get(file or "", ()))
+        return [source for source in sources if source is not None]
 
     def relative(self, level: int, importer: Source) -> ProjectModule | None:
         """The package that `level` leading dots name."""

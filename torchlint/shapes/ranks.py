@@ -32,6 +32,9 @@ def result(name: str, args: Sequence[Any], keywords: Mapping[str, Any]) -> Form:
 
 def least_rank(name: str, args: Sequence[Any], keywords: Mapping[str, Any]) -> int:
     """That of the result for the smallest arguments that torch takes. An unknown rank is an `AtLeast`."""
+    if name == "getitem" and len(args) == 2:  # an index of one number takes an axis and gives none
+        parts = args[1] if type(args[1]) is tuple else (args[1],)
+        args = [args[0], tuple(Opaque() if type(each) in (Form, AtLeast) else each for each in parts)]
     for floor in range(_HIGHEST_TRIED + 1):
         named = {key: _smallest(each, floor) for key, each in keywords.items() if key not in _NO_SIZES}
         try:

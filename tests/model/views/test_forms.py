@@ -20,7 +20,7 @@ STEPS = (
     "{}.flatten()", "torch.exp({})", "torch.stack([{}, given])", "torch.cat([{}, given])", "({} @ given)",
     "{}.to('cpu')", "{}.data", "{}.expand_as(given)", "{}.repeat(2, 1, 1)", "{}.norm()",
     "torch.nn.Parameter({})", "{}.clamp(min=given)", "{}.any().float()", "{}.tile((2,))",
-    "{}.clone().unsqueeze_(0)",
+    "{}.clone().unsqueeze_(0)", "{}[given.long(), :]", "{}[given > 0]",
 )  # fmt: skip
 
 
@@ -64,8 +64,15 @@ def test_what_is_claimed_holds_for_every_input(tmp_path, recwarn):
 
 
 def test_an_axis_that_torch_needs_is_known_to_be_there(tmp_path):
-    texts = ["given[:, 0]", "given.sum(1)", "given.transpose(1, 2)", "given.sum(0)", "given * 2"]
-    assert [least_rank(each) for each in walked(texts, tmp_path)] == [1, 1, 3, 0, 0]
+    texts = [
+        "given[:, 0]",
+        "given.sum(1)",
+        "given.transpose(1, 2)",
+        "given.sum(0)",
+        "given * 2",
+        "given[given.long(), :]",
+    ]
+    assert [least_rank(each) for each in walked(texts, tmp_path)] == [1, 1, 3, 0, 0, 1]
 
 
 def test_a_chain_may_be_longer_than_the_stack_is_deep(tmp_path):

@@ -61,6 +61,13 @@ def may_be_set_elsewhere(s: TorchState) -> bool:
     return False
 
 
+def may_be_set_by_a_user(s: TorchState) -> bool:
+    """A file that only defines a model runs under the default of whichever script uses it."""
+    if "default of users" not in s.memo:
+        s.memo["default of users"] = any(map(_sets_default, s.m.imports.setting_defaults()))
+    return bool(s.memo["default of users"])
+
+
 @function("torch.set_default_tensor_type", "torch.set_default_device")
 def _set(s: TorchState, call: Call) -> Value:
     given = call.get(0, "t", "device")
