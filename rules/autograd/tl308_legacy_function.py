@@ -71,7 +71,14 @@ def _is_written_for_instances(function: CustomFunction) -> bool:
         node.attr == "apply" and cls.name in (calls.last_name(node.value), _class_called(node.value))
         for node in source.nodes(ast.Attribute)
     )
-    return forward.binding == "method" and takes_self and not applied
+    # The users of one with no state may all call `apply`, and one that does not is told so itself.
+    keeps_state = cls.lookup("__init__") is not None or bool(
+        _attributes(function.method("forward"), ast.Load)
+    )
+    is_used = keeps_state or bool(
+        _attributes(function.method("forward"), ast.Store) or source.calls_to([cls.name])
+    )
+    return forward.binding == "method" and takes_self and not applied and is_used
 
 
 def _class_called(node: ast.expr) -> str:

@@ -62,6 +62,8 @@ def check(trace: Trace) -> Iterator[Finding]:
             continue
         if isinstance(event, Collective) and not event.everyone:
             continue
+        if isinstance(event, ModuleCalled) and _takes_the_next_step_s_turn(event, sides):
+            continue
         site, branch = _guarded_frame(trace, event)
         # Another file's own test of the rank is that file's to report.
         if site.source is not trace.source and not any(map(trace.source.parent, tests)):
@@ -83,6 +85,20 @@ def check(trace: Trace) -> Iterator[Finding]:
             f"{subject} needs every rank, but {who}, so the job hangs or fails; let all ranks make the call"
         )
         yield from finding_at(trace, site, message, related)
+
+
+def _takes_the_next_step_s_turn(call: ModuleCalled, sides: dict[_Meeting, int | None]) -> bool:
+    """A pass without gradients broadcasts in place of the next one, which the other ranks are about to make.
+
+    That holds between two batches, unless the ranks meet in some other way first.
+    """
+    shared = [meeting for meeting, side in sides.items() if side is None and meeting.event.run is call.run]
+    steps = {each.event.iteration.loop for each in shared if each.kind == "forward" and each.event.iteration}
+    loop = next((each.loop for each in call.iterations if each.loop in steps), None)
+    if loop is None or call.guard.meets(call.grad_enabled):
+        return False
+    later = (each for each in shared if call.index < each.event.index < loop.end)
+    return next((each.kind for each in later), "forward") == "forward"
 
 
 def _unanswered(trace: Trace, sides: dict[_Meeting, int | None]) -> set[Event]:

@@ -48,6 +48,8 @@ def check(trace: Trace) -> Iterator[Finding]:
         judged.add(place)
         if not step.optimizer.kind and guesses.AVERAGER.fits(*step.optimizer.value.clues):
             continue  # its `step` averages weights, and needs no gradients
+        if guesses.ONLY_TIMES.fits(getattr(step.site.function, "name", "")):
+            continue  # what it trains is thrown away
         sources = updates.sources(step)
         backward = next((event for event in sources if _is_never_cleared(updates, event, step)), None)
         if backward is not None:

@@ -236,11 +236,20 @@ def _missing_update(updates: Updates) -> Iterator[Misuse]:
             elif isinstance(event, (Stepped, Unscaled)) and _clashes(first, event):
                 if event.site.node is first.site.node:  # a loop over optimizers is no training loop
                     follows = any(isinstance(e, Backward) for e in updates.between(first, event))
+                    follows = follows and not _is_picked_by_the_pass(first)
                 else:
                     follows = scaling.coincide(trace, first, event)
                 if follows and scaling.can_skip(first, first, cures):
                     yield _repeated(updates, first, event, cures)
                 break
+
+
+def _is_picked_by_the_pass(use: Stepped | Unscaled) -> bool:
+    """As `optimizers[start + i]` is. One unknown item stands for all of such a list."""
+    target = getattr(use.iteration.loop.site.node, "target", None) if use.iteration else None
+    counters = {each.id for each in ast.walk(target or ast.Pass()) if isinstance(each, ast.Name)}
+    items = (each for each in ast.walk(use.site.node) if isinstance(each, ast.Subscript))
+    return any(getattr(each, "id", "") in counters for item in items for each in ast.walk(item.slice))
 
 
 def _clashes(first: Stepped | Unscaled, second: Stepped | Unscaled) -> bool:

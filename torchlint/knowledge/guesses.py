@@ -263,6 +263,7 @@ MERGES_SETTINGS = Guess("^(update|merge|override|set_?defaults?|load_)|_(update|
 REBUILDS = Guess(
     "prun|resize|convert|replace|patch|inject|adapt|peft|lora|quantiz|fuse|surgery|extend|parametriz"
 )
+ONLY_TIMES = Guess("speed_?test|test_?speed|throughput|latency")
 EPOCHS = Guess("epoch")
 BATCH_COUNT = Guess(r"(max|total|train|training|warm_?up)_?(steps|iters)$|steps_per_epoch|stepping_batches")
 PER_EPOCH_HOOK = Guess("epoch_(start|end)$")
