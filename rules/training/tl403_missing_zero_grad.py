@@ -221,14 +221,21 @@ def _is_vague(cure: Event) -> bool:
 
 
 def _leaves_a_part(updates: Updates, backward: Backward, step: Stepped, cures: list[Event]) -> bool:
-    """Whether only modules are cleared, and one that the optimizer trains is not among them."""
+    """Whether only modules or other optimizers are cleared, and something that this one trains is in none."""
     cleared = [
-        cure.owner for cure in cures if isinstance(cure, GradientsCleared) and isinstance(cure.owner, Module)
+        cure.owner
+        for cure in cures
+        if isinstance(cure, GradientsCleared) and isinstance(cure.owner, (Module, Optimizer))
     ]
+    trained = [each for whole in updates.weights(step.optimizer).modules for each in (whole, *_parts(whole))]
     return len(cleared) == len(cures) and any(
         updates.meet(backward, part) and all(updates.meet(owner, part) is False for owner in cleared)
-        for part in updates.weights(step.optimizer).modules
+        for part in trained
     )
+
+
+def _parts(module: Module) -> list[Module]:
+    return [link.child for link in module.children if link.until is None]
 
 
 def _may_clear(updates: Updates, event: Event, optimizer: Optimizer, stepped: set[Optimizer]) -> bool:

@@ -13,6 +13,7 @@ from torchlint.api import (
     GradientsCleared,
     LossScaled,
     Related,
+    Scaler,
     ScaleRead,
     ScalerUpdated,
     Stepped,
@@ -229,6 +230,8 @@ def _missing_update(updates: Updates) -> Iterator[Misuse]:
     for first in uses:
         cures: list[Event] = []
         for event in updates.later(first) if scaling.is_active(first.scaler, first) else ():
+            if isinstance(event, ScalerUpdated) and _are_two(event.scaler, first.scaler):
+                continue
             if may_use_scaler(event) or (isinstance(event, ScalerUpdated) and trace.always(event, first)):
                 break
             if isinstance(event, ScalerUpdated):
@@ -242,6 +245,10 @@ def _missing_update(updates: Updates) -> Iterator[Misuse]:
                 if follows and scaling.can_skip(first, first, cures):
                     yield _repeated(updates, first, event, cures)
                 break
+
+
+def _are_two(one: Scaler | None, other: Scaler | None) -> bool:
+    return one is not other and all(each is not None and each.built for each in (one, other))
 
 
 def _is_picked_by_the_pass(use: Stepped | Unscaled) -> bool:

@@ -11,6 +11,9 @@ FILE_STEPS = 50_000
 """Once a file has cost this, as a suite of tests can, its other entry points get only `STEPS_ELSEWHERE`.
 All that they record is held at once."""
 
+FILE_GUARD_WORK = 300_000
+"""The same limit in nodes of the decision diagrams, some 100 MB, which does not grow with the file."""
+
 REPEATS = 3
 REPEATED_STEPS = 5_000
 """A call that was followed this often from one place, at this cost in all, is followed no more."""

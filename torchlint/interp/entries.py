@@ -71,14 +71,14 @@ def run_other_script(m: Machine, source: Source) -> None:
 
 
 def _refill(m: Machine) -> None:
+    is_tangled = m.space.work > budgets.FILE_GUARD_WORK
     if m.is_exact:
         room = budgets.EXACT_STEPS if m.trains else budgets.EXACT_ENTRY_STEPS
-        m.step_limit = m.run_limit = m.spent + (
-            room if m.spent < budgets.FILE_STEPS else budgets.FACTORY_STEPS
-        )
+        is_full = is_tangled or m.spent >= budgets.FILE_STEPS
+        m.step_limit = m.run_limit = m.spent + (budgets.FACTORY_STEPS if is_full else room)
         return
     own = budgets.STEPS_PER_STATEMENT * m.source.index.statement_count
-    is_full = m.spent > budgets.FILE_STEPS + own
+    is_full = is_tangled or m.spent > budgets.FILE_STEPS + own
     m.step_limit = m.run_limit = m.spent + (budgets.STEPS_ELSEWHERE if is_full else budgets.RUN_STEPS + own)
 
 

@@ -256,7 +256,10 @@ class Machine:
             return flat[0][1]
         values = [value for _, value in flat]
         if all(map(_is_plain, values)):
+            # A size or None is a switch.
+            is_switch = len(flat) == 2 and any(type(each) is Const and each.value is None for each in values)
             fits = 0 < len(flat) <= budgets.PLAIN_CHOICE_WIDTH and not any(map(_is_computed_size, values))
+            fits = fits or is_switch
         else:
             fits = len(flat) <= budgets.CHOICE_WIDTH or (
                 len(flat) <= budgets.CANDIDATES and 2 * sum(map(self._is_candidate, values)) > len(flat)

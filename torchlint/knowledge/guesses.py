@@ -199,7 +199,8 @@ SWITCHES_MODE = Guess(
 USES_GRADIENTS = Guess("^(step|backward|update)$|grad(?<!no_grad)|optimi|unscale")
 MAY_DIFFERENTIATE = Guess("backward|grad|step|optim|train|learn|attack|jacob|hess|saliency|attribut|scale")
 MAY_TOUCH_GRADIENTS = Guess(
-    "grad|backward|backprop|zero|step|optim|scaler|unscale|hook", unless="nonzero|zeros"
+    "grad|backward|backprop|zero|step|optim|scaler|unscale|hook",
+    unless="nonzero|zeros|(spatial|image)_gradient",
 )
 TRAINING_PART = Guess("opt|model|net|solver|policy|actor")
 MAY_COMMUNICATE = Guess("barrier|sync|reduce|gather|scatter|broadcast|wait|worker|serve")
