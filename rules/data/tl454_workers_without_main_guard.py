@@ -23,6 +23,8 @@ def check(trace: Trace) -> Iterator[Finding]:
     source = trace.source
     if source.path.endswith(".ipynb") or has_name(source, "__name__"):
         return
+    if guesses.ONLY_IN_NOTEBOOKS.fits(*mentions(source).words):
+        return
     if "cuda" in mentions(source).methods or guesses.ONLY_ON_LINUX.fits(*mentions(source).strings):
         return
     for read in trace.all(Iterated):

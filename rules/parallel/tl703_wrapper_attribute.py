@@ -26,6 +26,7 @@ from torchlint.api import (
     same_effect,
 )
 
+from ..shared.layer_kinds import has_weights
 from ..shared.naming import is_reference
 from ..shared.wrapper_checks import is_tested, may_tell_apart
 
@@ -46,6 +47,8 @@ def check(trace: Trace) -> Iterator[Finding]:
         if _is_fallback(miss.site):
             continue
         is_prepared = miss.wrapper.layer == PREPARED
+        if is_prepared and _is_without_weights(wrap.inner):
+            continue  # Accelerate wraps only what has gradients to share
         if _is_checked(miss, miss.wrapper, [wrap], optional=is_prepared or not _always_wrapped(trace, miss)):
             continue
         if is_prepared:
@@ -119,6 +122,10 @@ def _is_fallback(site: Site) -> bool:
         for each in attempts
         for line in getattr(each, "body", ())
     )
+
+
+def _is_without_weights(module: Module) -> bool:
+    return module.value.cls is not None and not module.children and not has_weights(module)
 
 
 def _inner_may_have(trace: Trace, miss: AttributeMissed) -> bool:

@@ -196,8 +196,10 @@ def _lone_jump(trace: Trace, event: Event) -> ast.stmt | None:
     for atom in sorted(first.atoms - others.atoms, key=lambda atom: -atom.order):
         if atom.origin is not None and trace.source.parent(atom.origin) is not None:
             branch = trace.source.statement(atom.origin)
-            if isinstance(branch, ast.If) and isinstance(
-                branch.body[-1], (ast.Break, ast.Continue, ast.Return)
+            if (
+                isinstance(branch, ast.If)
+                and isinstance(branch.body[-1], (ast.Break, ast.Continue, ast.Return))
+                and any(frame.body is trace.source.body_around(branch) for frame in event.site.stack())
             ):
                 return branch.body[-1]
     return None

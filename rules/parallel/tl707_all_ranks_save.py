@@ -17,6 +17,7 @@ from torchlint.api import (
     Trace,
     Value,
     Wrapped,
+    calls,
     constant,
     finding_at,
     guesses,
@@ -27,10 +28,15 @@ from torchlint.api import (
 from ..shared.ingredients import ingredients
 from .ranks import Ranks
 
+_JOINING = ("init_process_group",)
+
 
 @rule("TL707", "all-ranks-save", "warning")
 def check(trace: Trace) -> Iterator[Finding]:
     wraps = [each for each in trace.all(Wrapped) if each.wrapper.layer == DISTRIBUTED]
+    groups = (call for source in {each.site.source for each in wraps} for call in source.calls_to(_JOINING))
+    if any(calls.literal(calls.argument(call, "world_size")) == 1 for call in groups):
+        return
     for save in trace.all(Saved) if wraps else ():
         wrap = next(
             (each for each in wraps if each.precedes(save) and _reaches_other_ranks(trace, each, save)), None

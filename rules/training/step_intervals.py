@@ -73,6 +73,17 @@ def _restarts_count(atom: Atom, site: Site) -> bool:
     return False
 
 
+def waits_for_last_pass(event: Event, beyond: Event) -> bool:
+    """As under `if i == len(batches) - 1:`, with nothing periodic beside it."""
+    subjects = [(atom, atom.subject) for atom in event.guard.atoms - beyond.guard.atoms]
+    counted = [
+        atom
+        for atom, subject in subjects
+        if isinstance(subject, Value) and any(map(_is_count, terms(subject)))
+    ]
+    return bool(counted) and all("len" in atom.clues and not _is_periodic(atom) for atom in counted)
+
+
 def is_under_interval_test(site: Site) -> bool:
     """By syntax, for short loops that were unrolled, where the test became a constant."""
     tests = (node.test for node in site.source.ancestors(site.node) if isinstance(node, ast.If))

@@ -31,7 +31,7 @@ from torchlint.api import (
 )
 
 from . import step_anchors
-from .step_intervals import interval_tests
+from .step_intervals import interval_tests, waits_for_last_pass
 from .updates import Updates, is_unseen, shared_pass
 
 _RESCALING = ("clamp_", "clip_", "div_", "Div", "nan_to_num_")
@@ -74,6 +74,10 @@ def _report(trace: Trace, backward: Backward, step: Stepped, sources: list[Backw
 
 def _is_never_cleared(updates: Updates, backward: Backward, step: Stepped) -> bool:
     iteration = shared_pass(step, backward)
+    if iteration is not None and waits_for_last_pass(step, backward) and not interval_tests(step, backward):
+        iteration = iteration.outer  # one step for the whole loop, so the loop around it must clear
+        if iteration is None:
+            return False
     if iteration is not None:
         return _repeats(updates, step, iteration) and _piles_up(updates, backward, step, iteration)
     if any(frame.node is step.site.node for frame in backward.site.stack()):

@@ -166,7 +166,11 @@ def _name(m: Machine, value: Object, variable: str) -> None:
 
 
 def _assign_parts(m: Machine, target: ast.Tuple | ast.List, value: Value) -> None:
-    unpacked = [(guard, _unpack(m, option, target)) for guard, option in m.options(value)]
+    start, unpacked = m.path, []
+    for guard, option in m.options(value):
+        m.path = start & guard if m.is_exact else start  # there, one that does not fit is an error
+        unpacked.append((guard, _unpack(m, option, target)))
+    m.path = start
     for position, element in enumerate(target.elts):
         assign(m, element, m.merge([(guard, parts[position]) for guard, parts in unpacked]))
 

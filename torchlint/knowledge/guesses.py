@@ -264,6 +264,8 @@ MERGES_SETTINGS = Guess("^(update|merge|override|set_?defaults?|load_)|_(update|
 REBUILDS = Guess(
     "prun|resize|convert|replace|patch|inject|adapt|peft|lora|quantiz|fuse|surgery|extend|parametriz"
 )
+ONLY_IN_NOTEBOOKS = Guess("^(IPython|ipywidgets|get_ipython|matplotlib_inline|set_matplotlib_formats)$")
+ONLY_EXPORTED = Guess(r"ONNX|Onnx|TRT|End2End|Export|Deploy", any_case=False)
 ONLY_TIMES = Guess("speed_?test|test_?speed|throughput|latency")
 EPOCHS = Guess("epoch")
 BATCH_COUNT = Guess(r"(max|total|train|training|warm_?up)_?(steps|iters)$|steps_per_epoch|stepping_batches")

@@ -52,6 +52,9 @@ def called(s: TorchState, module: Module, call: Call, run: Callable[[], Value]) 
     is_seen = module.value.cls is not None or module.layers is not None or module.inner is not None
     # An inner `forward` that writes gets a pass of its own, as we may lose its result on the way out.
     writes = module.value.cls is not None and s.memo.get("last_write", -1) > event.index
+    outermost = (s.forward.module if s.forward else module).lineage()[-1].value.cls
+    if outermost is not None and guesses.ONLY_EXPORTED.fits(outermost.name):
+        return event.result
     if writes or (is_seen and outer is None):
         outputs = _with_kept_outputs(s, module, event.result, call) if writes else event.result
         autograd.assume_backward(s, outputs, call.site, ~_evaluating(s, module))
