@@ -138,7 +138,7 @@ class ImportResolver:
         if file == self._checked_file:
             return self._checked
         if file not in self._sources:
-            self.dependencies["files"][file], self._sources[file] = self._disk.source(file)
+            self.dependencies["files"][sys.intern(file)], self._sources[file] = self._disk.source(file)
         return self._sources[file]
 
     def outline(self, module: ProjectModule) -> Outline | None:
@@ -146,7 +146,7 @@ class ImportResolver:
         if module.file is None or module.file == self._checked_file:
             return None
         digest, outline = self._disk.outline(module.file)
-        self.dependencies["files"].setdefault(module.file, digest)
+        self.dependencies["files"].setdefault(sys.intern(module.file), digest)
         return outline
 
     def listing(self, folder: str, pattern: str) -> Mapping[str, str]:
@@ -260,7 +260,7 @@ class ImportResolver:
         if module.file is None or module.file == self._checked_file:
             return None
         content = self._disk.content(module.file)
-        self.dependencies["files"].setdefault(module.file, content.digest)
+        self.dependencies["files"].setdefault(sys.intern(module.file), content.digest)
         return self.source(module) if content.mentions_sys_path else None
 
     def _usual_path(self, source: Source) -> list[str]:
@@ -333,10 +333,11 @@ class ImportResolver:
         return self._kind(folder, "__init__.py") == FILE
 
     def _kind(self, folder: str, name: str) -> str:
-        asked = self.dependencies["entries"].setdefault(folder, {})
+        # A run keeps the record of every file, and most name the same paths.
+        asked = self.dependencies["entries"].setdefault(sys.intern(folder), {})
         kind = asked.get(name)
         if kind is None:
-            kind = asked[name] = self._disk.kind(folder, name)
+            kind = asked[sys.intern(name)] = self._disk.kind(folder, name)
         return kind
 
 
