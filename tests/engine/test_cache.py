@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from tests.engine.test_trial import FROZEN
+from tests.support.notebooks import notebook
 from tests.support.workspace import PROBE, Workspace, script
 
 
@@ -109,14 +110,16 @@ def test_a_new_importer_outdates_what_is_known_of_a_fix(space):
     assert '"safe": false' in space.run("fit.py", "--output-format", "json").stdout
 
 
-def test_a_new_default_device_nearby_outdates_a_finding(tmp_path):
+@pytest.mark.parametrize("name", ["net.py", "net.ipynb"])
+def test_a_new_default_device_nearby_outdates_a_finding(name, tmp_path):
     model = """import torch
 class Net(torch.nn.Linear):
     def forward(self, x):
         return super().forward(x) + torch.ones(2, 2)
 """
-    space = Workspace(tmp_path, {"net.py": model})
-    command = [sys.executable, "-m", "torchlint", "net.py"]
+    text = model if name == "net.py" else notebook(f"%%writefile model.py\n{model}")
+    space = Workspace(tmp_path, {name: text})
+    command = [sys.executable, "-m", "torchlint", name]
     assert "TL103" in space.run(command=command).stdout
     space.write({"run.py": "import torch\ntorch.set_default_device('cuda')\n"})
     assert "TL103" not in space.run(command=command).stdout

@@ -21,7 +21,8 @@ from torchlint.engine.jobs import Fingerprint, Job, Outcome
 from torchlint.engine.registry import INTERNAL_ERROR, rule_directories, team_rules
 from torchlint.model.report.coverage import Gap, LoopCoverage
 from torchlint.model.report.diagnostics import Diagnostic, FixSummary, RelatedLocation, TextChange
-from torchlint.project.disk import Dependencies, Disk
+from torchlint.project.dependencies import Dependencies
+from torchlint.project.disk import Disk
 from torchlint.version import VERSION
 
 _JOBS_PER_FILE = 4

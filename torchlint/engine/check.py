@@ -15,7 +15,7 @@ from torchlint.engine.baseline import known_indexes
 from torchlint.engine.coverage import loops_of
 from torchlint.engine.garbage import Collector
 from torchlint.engine.imported import ImportedFindings
-from torchlint.engine.jobs import Fingerprint, Job, Outcome, crash, file_diagnostic, no_dependencies, position
+from torchlint.engine.jobs import Fingerprint, Job, Outcome, crash, file_diagnostic, position
 from torchlint.engine.noqa import Directive, Suppressions, is_our_code, waived_in_file
 from torchlint.engine.registry import ENGINE_LEVELS, UNREADABLE, UNUSED_SUPPRESSION, all_rules
 from torchlint.engine.reports import Report, fingerprint, merge, place_of, to_diagnostic, without_repeats
@@ -25,7 +25,7 @@ from torchlint.model.report.diagnostics import Diagnostic
 from torchlint.model.report.edits import ReplaceText
 from torchlint.model.report.findings import Finding, Fix, Proof
 from torchlint.project.config import LEVELS
-from torchlint.project.disk import Dependencies
+from torchlint.project.dependencies import Dependencies, no_dependencies
 from torchlint.project.imports import Project
 from torchlint.project.pinned_torch import script_header
 from torchlint.syntax.boundness import doubtful_reads

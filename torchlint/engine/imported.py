@@ -8,7 +8,7 @@ from contextlib import suppress
 from torchlint.engine.jobs import Job
 from torchlint.engine.registry import all_rules
 from torchlint.model.report.findings import Finding
-from torchlint.project.disk import Dependencies
+from torchlint.project.dependencies import Dependencies, add_dependencies
 from torchlint.project.imports import Project
 from torchlint.syntax.source import Source
 
@@ -48,9 +48,7 @@ class ImportedFindings:
         self._known[key] = places, dependencies = known
         if len(self._known) > _FILES_REMEMBERED:
             del self._known[next(iter(self._known))]
-        used["files"].update(dependencies["files"])
-        for folder, entries in dependencies["entries"].items():
-            used["entries"].setdefault(folder, {}).update(entries)
+        add_dependencies(used, dependencies)
         return places
 
     def _check(self, source: Source, job: Job, code: str) -> tuple[_Places, Dependencies]:

@@ -21,11 +21,11 @@ from torchlint.model.report.coverage import LoopCoverage
 from torchlint.model.report.diagnostics import Diagnostic
 from torchlint.project.amounts import parse_bytes, parse_shape
 from torchlint.project.config import Settings
+from torchlint.project.dependencies import Dependencies, no_dependencies
 from torchlint.project.pinned_torch import Requirements, project_requirements, script_requirements
 
 if TYPE_CHECKING:
     from torchlint.model.report.summaries import ModelSummary
-    from torchlint.project.disk import Dependencies
 
 Action = Literal["check", "fix", "add-noqa", "summary"]
 
@@ -84,10 +84,6 @@ class Job:
         if pin is None:
             return AllowedTorch(assumed, None)
         return AllowedTorch(min(pin.oldest, assumed if pin.partial else self.target), pin.newest)
-
-
-def no_dependencies() -> Dependencies:
-    return {"entries": {}, "files": {}, "imported": {}, "defaults": {}}
 
 
 @dataclass

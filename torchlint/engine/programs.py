@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from torchlint.engine.jobs import Fingerprint, Job, Outcome, position
+from torchlint.project.dependencies import add_dependencies
 from torchlint.syntax.errors import UnreadableError
 from torchlint.syntax.reading import is_notebook, read_document
 
@@ -21,9 +22,7 @@ def over_programs(job: Job, data: bytes, work: Callable[[Job, bytes], Outcome]) 
         whole.loops += part.loops
         whole.summaries += part.summaries
         whole.trace += [f"{script}: {line}" for line in part.trace]
-        whole.dependencies["files"].update(part.dependencies["files"])
-        for folder, entries in part.dependencies["entries"].items():
-            whole.dependencies["entries"].setdefault(folder, {}).update(entries)
+        add_dependencies(whole.dependencies, part.dependencies)
         if part.rewrite:
             whole.rewrite = data, part.rewrite[1]
     return whole

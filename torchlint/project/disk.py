@@ -12,9 +12,10 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from hashlib import blake2b
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from torchlint.project import importers
+from torchlint.project.dependencies import Dependencies
 from torchlint.project.text_files import decode_text
 from torchlint.syntax.errors import UnreadableError
 from torchlint.syntax.limits import MAX_PROGRAM_CHARACTERS
@@ -44,17 +45,6 @@ _IMPORT = re.compile(rb"(?:\b|(?<=\\n))(?:from|import|(?<=%)run)[ \t][^(\n]*(?:\
 
 
 _FLAG = re.compile(rb"(?<!\S)--?[A-Za-z][\w-]*")
-
-
-class Dependencies(TypedDict):
-    """What the disk answered. Plain data, fit for JSON."""
-
-    entries: dict[str, dict[str, str]]
-    files: dict[str, str]
-    imported: dict[str, bool]
-    """Whether a file has an importer."""
-    defaults: dict[str, list[str]]
-    """The files around it that may set torch's default device."""
 
 
 class Content(NamedTuple):

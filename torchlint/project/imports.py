@@ -14,7 +14,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from torchlint.project.disk import FILE, FOLDER, LISTING, Config, Dependencies, Disk
+from torchlint.project.dependencies import Dependencies, no_dependencies
+from torchlint.project.disk import FILE, FOLDER, LISTING, Config, Disk
 from torchlint.project.importers import has_importer, naming_a_default_device
 from torchlint.project.outlines import Outline
 from torchlint.project.sys_path import Addition, additions
@@ -79,7 +80,7 @@ class ImportResolver:
     """The project as one checked file sees it. `importer` is the file that holds the import."""
 
     def __init__(self, disk: Disk, checked: Source, source_roots: Sequence[str]) -> None:
-        self.dependencies: Dependencies = {"entries": {}, "files": {}, "imported": {}, "defaults": {}}
+        self.dependencies = no_dependencies()
         self._disk = disk
         self._checked = checked
         is_nameless = checked.path in ("", "-", "stdin") or checked.path.startswith("<")
