@@ -72,12 +72,9 @@ def _is_written_for_instances(function: CustomFunction) -> bool:
         for node in source.nodes(ast.Attribute)
     )
     # The users of one with no state may all call `apply`, and one that does not is told so itself.
-    keeps_state = cls.lookup("__init__") is not None or bool(
-        _attributes(function.method("forward"), ast.Load)
-    )
-    is_used = keeps_state or bool(
-        _attributes(function.method("forward"), ast.Store) or source.calls_to([cls.name])
-    )
+    method = function.method("forward")
+    attributes = _attributes(method, ast.Load) | _attributes(method, ast.Store)
+    is_used = cls.lookup("__init__") is not None or bool(attributes or source.calls_to([cls.name]))
     return forward.binding == "method" and takes_self and not applied and is_used
 
 

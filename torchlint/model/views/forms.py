@@ -135,8 +135,9 @@ def _widest(forms: list[Any]) -> Any:
 
 def _is_plain_loss(made: Operation) -> bool:
     layer = made.module
-    is_loss = layer is not None and layer.layer.endswith("Loss") and not made.opaque
-    return is_loss and layer is not None and layer.built is not None and not layer.built.values()
+    if layer is None or layer.built is None or made.opaque:
+        return False
+    return layer.layer.endswith("Loss") and not layer.built.values()
 
 
 def _is_taken_to_have_axes(made: Operation) -> bool:

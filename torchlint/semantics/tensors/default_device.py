@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from torchlint.model.core.values import NONE, Call, External, Value, constant, roles
 from torchlint.model.torch.devices import CPU, UNKNOWN_PLACE, Device, Place
+from torchlint.project.importers import DEFAULT_SETTERS
 from torchlint.semantics.registry import context, function
 from torchlint.semantics.state import TorchState
 from torchlint.syntax.source import Source
@@ -29,7 +30,7 @@ def forget(s: TorchState) -> Callable[[], None]:
 def _sets_default(source: Source) -> bool:
     if "set_default_" not in source.text:  # spares the index of a file that is only imported
         return False
-    for call in source.calls_to(("set_default_device", "set_default_tensor_type")):
+    for call in source.calls_to(DEFAULT_SETTERS):
         match call.args:
             case [ast.Attribute(ast.Name("torch"), name)] if name[0].isupper():
                 pass
