@@ -207,7 +207,7 @@ def spelled_module(call: ModuleCalled, site: Site, at: ast.stmt) -> ast.expr | N
     if not isinstance(site.node, ast.Call):
         return None
     spelled = site.node.func
-    if site is not call.site or getattr(spelled, "attr", "") == "forward":
+    if site is not call.site or getattr(spelled, "attr", "") in ("forward", call.call.name):
         if not isinstance(spelled, ast.Attribute):
             return None
         spelled = spelled.value

@@ -235,6 +235,7 @@ def _leaves_a_part(updates: Updates, backward: Backward, step: Stepped, cures: l
     return len(cleared) == len(cures) and any(
         updates.meet(backward, part) and all(updates.meet(owner, part) is False for owner in cleared)
         for part in trained
+        if updates.meet(step.optimizer, part) is not False
     )
 
 

@@ -24,6 +24,9 @@ class Library(Protocol):
     def unbound(self, name: str, star_packages: list[str]) -> str | None:
         """The dotted name that a variable which the file never binds stands for."""
 
+    def typical_members(self, package: str) -> list[str]:
+        """Those that stand for all of a library's module, where the user may name any."""
+
     def settle(self, value: Value, node: ast.expr) -> Value:
         """In an exact walk, for each expression: the constant that its value is, or else that value."""
 

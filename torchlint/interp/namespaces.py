@@ -45,7 +45,8 @@ def attribute(m: Machine, holder: Value, name: Value, node: ast.AST) -> Value | 
     if type(holder) is Unit:
         return picks.pick(m, name, node, partial(_offered, m, holder), partial(_defined, m, holder))
     if type(holder) is External:
-        return picks.pick(m, name, node, list, lambda one: attributes.read(m, holder, one, node))
+        typical = partial(m.library.typical_members, holder.name)
+        return picks.pick(m, name, node, typical, lambda one: attributes.read(m, holder, one, node))
     if isinstance(holder, Object) and holder.cls is not None:
         return picks.pick(m, name, node, list, lambda one: attributes.stored(m, holder, one, node))
     return None

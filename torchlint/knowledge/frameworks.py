@@ -23,6 +23,8 @@ def _read() -> dict[str, dict[tuple[str, str], Behaviour]]:
 
 _FORMS = _read()
 
+TYPICAL_NETWORK = "resnet50"
+"""It stands for torchvision's or timm's networks where the user may name any."""
 FUNCTIONS = {f"{package}.{name}": behaviour for (package, name), behaviour in _FORMS["function"].items()}
 METHODS = _FORMS["method"]
 HOOKS = _FORMS["hook"]

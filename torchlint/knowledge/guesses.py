@@ -224,7 +224,7 @@ MAY_USE_A_GPU = Guess(r"cuda|gpu|device|^mps$|^xpu$|accelerat|fabric|^trainer$|p
 ONLY_ON_LINUX = Guess(
     r"^(nccl|CUDA_VISIBLE_DEVICES|fork|/(home|data\d?|mnt|scratch|media)/.*)$", any_case=False
 )
-COMPUTES_A_LOSS = Guess("^_?(calculate|calc|compute|get)_loss$|^training_step$")
+LOSS_METHOD = Guess("^_?(calculate|calc?|compute|get)_loss(es)?$")
 SEEDING = Guess("seed")
 CLIPPING = Guess("clip")
 ZEROES = Guess("^(zero|fill)_$|(zero|clear|reset).*grad")

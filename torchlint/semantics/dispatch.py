@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from torchlint.knowledge.frameworks import TYPICAL_NETWORK
 import ast
 from collections.abc import Callable, Iterable
 from functools import lru_cache
@@ -60,6 +61,9 @@ class Dispatcher(TorchState):
 
     def unbound(self, name: str, star_packages: list[str]) -> str | None:
         return spellings.unbound(name, star_packages)
+
+    def typical_members(self, package: str) -> list[str]:
+        return [TYPICAL_NETWORK] if package == "torchvision.models" else []
 
     def settle(self, value: Value, node: ast.expr) -> Value:
         return value

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable
 
 from torchlint.knowledge import guesses
-from torchlint.knowledge.frameworks import network_kind
+from torchlint.knowledge.frameworks import TYPICAL_NETWORK, network_kind
 from torchlint.knowledge.harmless import OTHER_FRAMEWORKS
 from torchlint.knowledge.layers import MAPPING_CONTAINERS, SEQUENCE_CONTAINERS
 from torchlint.model.core.grades import GUESSED, SEEN
@@ -175,7 +175,7 @@ def _named_network(s: TorchState, name: Value | None) -> str:
     is_open = name is not None and has_settings(name) and any(text == ANY for _, text in readings(name))
     if is_open and s.m.takes_settings:
         s.m.sight.rests_on_settings = True
-        return "resnet50"
+        return TYPICAL_NETWORK
     return str(settled(name) if s.m.takes_settings else constant(name))
 
 

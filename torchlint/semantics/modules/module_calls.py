@@ -137,6 +137,15 @@ def _generate(s: TorchState, module: Module, call: Call) -> Value | None:
 
 
 @method(Module, "*")
+def _compute_loss(s: TorchState, module: Module, call: Call) -> Value | None:
+    """`model.compute_loss(batch)` runs a model that we know nothing else of."""
+    is_unknown = module.confirmed and module.built is None and module.value.cls is None and not module.layer
+    if not is_unknown or len(call.args) != 1 or not guesses.LOSS_METHOD.fits(call.name):
+        return None
+    return called(s, module, call, partial(_unseen_forward, s, module, call))
+
+
+@method(Module, "*")
 def _call_submodule(s: TorchState, module: Module, call: Call) -> Value | None:
     """`model.head(x)`, where `head` is in a `ModuleDict`, or where we cannot see what it is."""
     entry = module.layers.entries.get(call.name) if isinstance(module.layers, Mapping) else None
