@@ -51,7 +51,7 @@ from torchlint.model.torch.optimizers import (
 from torchlint.model.torch.placement import (
     ArrayTaken, BatchDrawn, DevicesMet, MadeOnCpu, Repacked, TensorMoved,
 )
-from torchlint.model.torch.precision import Autocasting, ModuleCast
+from torchlint.model.torch.precision import Autocasting, ModuleCast, ScalingImplied
 from torchlint.model.torch.roles import Module, ModuleCalled, Operand, Operation, Tensor
 from torchlint.model.torch.seeds import Seeded
 from torchlint.model.torch.shapes import (
@@ -100,5 +100,5 @@ __all__ = [
     "has_name", "mentions", "same_code", "telling_name", "Source", "VisitorRule", "may_touch_gradients",
     "may_use_optimizer", "ParametersSwapped", "PREPARED", "usual", "BatchAsSequence", "BatchNormalised",
     "Broadcasted", "Shaped", "Mismatched", "StateSized", "StateSizes", "Step", "sizes_differ", "LayerFitted",
-    "LoaderBuilt", "SchedulerBuilt", "Autocasting", "ModuleCast", "amount",
+    "LoaderBuilt", "SchedulerBuilt", "Autocasting", "ModuleCast", "amount", "ScalingImplied",
 ]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from torchlint.api import (
     Checkpoint,
     CheckpointUsed,
+    Escaped,
     Event,
     Finding,
     Function,
@@ -51,7 +52,7 @@ def check(trace: Trace) -> Iterator[Finding]:
     steps: list[Stepped | SchedulerStepped] = [*trace.all(Stepped), *trace.all(SchedulerStepped)]
     for step in steps:
         owner = step.optimizer if isinstance(step, Stepped) else step.scheduler
-        for loop, load in _resumed_loops(step):
+        for loop, load in _resumed_loops(trace, step):
             if (owner, load) in judged or not trace.possible(load, step):
                 continue
             judged.add((owner, load))
@@ -63,12 +64,17 @@ def check(trace: Trace) -> Iterator[Finding]:
                 yield from _of_scheduler(trace, owner, loop, load)
 
 
-def _resumed_loops(step: Event) -> Iterator[tuple[Loop, Loaded]]:
+def _resumed_loops(trace: Trace, step: Event) -> Iterator[tuple[Loop, Loaded]]:
+    """Those that start at an epoch which a checkpoint holds, or which picks the checkpoint's file."""
     for iteration in step.iterations:
-        for start in range_of(iteration.loop)[:1]:
-            for part in ingredients(start):
-                if isinstance(part.role, Checkpoint):
-                    yield iteration.loop, part.role.load
+        parts = [part for start in range_of(iteration.loop)[:1] for part in ingredients(start)]
+        yield from ((iteration.loop, part.role.load) for part in parts if isinstance(part.role, Checkpoint))
+        options = {part for part in parts if isinstance(part, Object) and part.is_option and part.owner}
+        for load in trace.before(step, Loaded) if options else ():
+            if load.index < iteration.loop.start and not options.isdisjoint(
+                ingredients(load.call.get(0, "f"))
+            ):
+                yield iteration.loop, load
 
 
 def _may_be_restored(trace: Trace, owner: Optimizer | Scheduler, load: Loaded) -> bool:
@@ -83,7 +89,16 @@ def _may_be_restored(trace: Trace, owner: Optimizer | Scheduler, load: Loaded) -
     is_taken = any(
         each is owner.value or (isinstance(each, Object) and not presumed_role(each)) for each in takers
     )
-    return is_taken or is_whole_used or is_handed_on(trace, owner.value, load)
+    return is_taken or is_whole_used or _is_handed_to_a_loader(trace, owner, load)
+
+
+def _is_handed_to_a_loader(trace: Trace, owner: Optimizer | Scheduler, load: Loaded) -> bool:
+    """Of a function that the walk skipped we know what it names."""
+    given = [each.call for each in trace.all(Escaped) if each.role is owner]
+    named = [call.inner_names if call is not None else None for call in given]
+    if named and all(each is not None and not guesses.MAY_RESTORE.fits(*each) for each in named):
+        return False
+    return is_handed_on(trace, owner.value, load)
 
 
 def _of_optimizer(trace: Trace, optimizer: Optimizer, loop: Loop, load: Loaded) -> Iterator[Finding]:

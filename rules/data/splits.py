@@ -11,7 +11,10 @@ def split_of(part: Value | None) -> Call | None:
     """The call of `Subset` or `random_split` that made it. The whole is its first argument."""
     if not isinstance(part, Object):
         return None
-    made = part.owner.call if part.owner is not None and isinstance(part.key, tuple) else part.call
+    several = part.owner if isinstance(part.key, tuple) else None
+    if part.operator == "element" and isinstance(part.operands[0], Object):
+        several = part.operands[0]
+    made = (several or part).call
     return made if made is not None and made.name.endswith(("data.Subset", "data.random_split")) else None
 
 

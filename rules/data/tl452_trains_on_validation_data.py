@@ -3,7 +3,19 @@
 import ast
 from collections.abc import Iterator
 
-from torchlint.api import Call, Finding, LoaderBuilt, Related, Site, Trace, Value, finding_at, has_name, rule
+from torchlint.api import (
+    Call,
+    Finding,
+    LoaderBuilt,
+    Related,
+    Site,
+    Trace,
+    Value,
+    finding_at,
+    has_name,
+    rule,
+    same_code,
+)
 
 from .splits import LoaderUses, split_of, whole_of
 
@@ -12,6 +24,25 @@ from .splits import LoaderUses, split_of, whole_of
 def check(trace: Trace) -> Iterator[Finding]:
     yield from _of_loaders(trace)
     yield from _read_past_the_split(trace)
+    yield from _cut_for_one_side(trace)
+
+
+def _cut_for_one_side(trace: Trace) -> Iterator[Finding]:
+    """A dataset's branch for `"train"` spells out the whole, and its other branch a slice of it."""
+    source = trace.source
+    for branch in source.nodes(ast.If):
+        match branch:
+            case ast.If(
+                ast.Compare(_, [ast.Eq()], [ast.Constant("train")]),
+                [ast.Assign([kept], whole) as training],
+                [ast.Assign([same], ast.Subscript(rows, ast.Slice(step=None) as cut)) as held_out],
+            ) if same_code(kept, same) and same_code(whole, rows) and (cut.lower or cut.upper):
+                message = (
+                    "the training part keeps all rows, also those that the other part takes, so the "
+                    "validation scores are too good; leave them out"
+                )
+                related = [Related(Site(source, held_out), "these rows are held out")]
+                yield from finding_at(trace, Site(source, training), message, related)
 
 
 def _read_past_the_split(trace: Trace) -> Iterator[Finding]:

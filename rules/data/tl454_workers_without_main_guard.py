@@ -4,9 +4,11 @@ import ast
 from collections.abc import Iterator
 
 from torchlint.api import (
+    Call,
     Finding,
     Iterated,
     Loader,
+    Mapping,
     Related,
     Trace,
     constant,
@@ -25,11 +27,11 @@ def check(trace: Trace) -> Iterator[Finding]:
         return
     if guesses.ONLY_IN_NOTEBOOKS.fits(*mentions(source).words):
         return
-    if "cuda" in mentions(source).methods or guesses.ONLY_ON_LINUX.fits(*mentions(source).strings):
+    if _needs_cuda(trace) or guesses.ONLY_ON_LINUX.fits(*mentions(source).strings):
         return
     for read in trace.all(Iterated):
         built = read.role.built if isinstance(read.role, Loader) and read.run.kind == "module" else None
-        workers = constant(built.get(5, "num_workers")) if built and built.site.source is source else None
+        workers = _workers(trace, built) if built and built.site.source is source else None
         if built is not None and isinstance(workers, int) and workers > 0:
             message = (
                 "a loader with workers is read at the top level. Unless processes are forked, which is not "
@@ -40,3 +42,20 @@ def check(trace: Trace) -> Iterator[Finding]:
             node = outermost.node.iter if isinstance(outermost.node, ast.For) else outermost.node
             yield from finding_at(trace, outermost.at(node), message, [Related(built.site, "it has workers")])
             return
+
+
+def _needs_cuda(trace: Trace) -> bool:
+    """It calls `.cuda()` without asking whether there is a GPU, so nobody runs it on a laptop."""
+    source = trace.source
+    return not all(
+        any(isinstance(outer, (ast.If, ast.IfExp)) for outer in source.ancestors(call))
+        for call in source.calls_to(["cuda"])
+    )
+
+
+def _workers(trace: Trace, built: Call) -> object:
+    """Also from a dict of arguments that only some paths fill."""
+    spread = (each.value for each in getattr(built.node, "keywords", ()) if each.arg is None)
+    given = (each for node in spread for each in trace.values(node) if isinstance(each, Mapping))
+    entry = next((each.entries["num_workers"] for each in given if "num_workers" in each.entries), None)
+    return constant(entry[1] if entry else built.get(5, "num_workers"))

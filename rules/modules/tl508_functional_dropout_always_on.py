@@ -117,7 +117,8 @@ def _is_meant(frames: list[Site], module: Module, seen_in_eval: bool) -> bool:
         if frame in frames and guesses.DROPS_ON_PURPOSE.fits(f"{getattr(owner, 'name', '')}_{function.name}"):
             return True
         if function.name == "__init__" or (
-            frame is frames[-1] and (guesses.LOSS_METHOD.fits(function.name) or function.name == "training_step")
+            frame is frames[-1]
+            and (guesses.LOSS_METHOD.fits(function.name) or function.name == "training_step")
         ):
             return True
         if function.name == "forward" and _is_on_request(frame, function):

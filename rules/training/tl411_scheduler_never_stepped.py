@@ -99,12 +99,16 @@ def _may_be_stepped(trace: Trace, built: SchedulerBuilt) -> bool:
         for each in trace.all(SchedulerStepped, hypothetical=True)
     ):
         return True
+    # A function that the walk skipped cannot reach a local variable that it was not given.
+    is_local = built.site.function is not None and not any(
+        store.value is value and store.holder is not None for store in trace.all(Stored)
+    )
     for unseen in trace.after(built, UnseenCall):
         name = unseen.call.name.rpartition(".")[2]
         if (
             name == "step"
             and not guesses.STEPS_SOMETHING_ELSE.fits(*(unseen.receiver.clues if unseen.receiver else ()))
-        ) or "step" in (unseen.call.inner_names or ()):
+        ) or (not is_local and "step" in (unseen.call.inner_names or ())):
             return True
         if unseen.receiver is value and name not in _ONLY_LOOKING:
             return True

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from torchlint.api import (
     Backward,
+    Escaped,
     Finding,
     GradFlagSet,
     GroupsEdited,
@@ -76,8 +77,11 @@ def _layers(trace: Trace, backward: Backward) -> Iterator[Module]:
     for operation, guard in backward.reached.items():
         layer, weights = operation.module, [each for each in operation.operands if each.slot == "params"]
         if layer and weights and layer.layer.startswith(_LEARNED):
-            is_trained = guard & operation.guard & weights[0].needs_grad & operation.grad_enabled
-            if trace.always(is_trained, given=backward):
+            # An option may switch a term of the loss off, but none may freeze the layer.
+            is_learning = weights[0].needs_grad & operation.grad_enabled
+            if trace.always(is_learning, given=backward.guard & guard & operation.guard) and trace.proves(
+                guard & operation.guard, backward
+            ):
                 yield layer
 
 
@@ -88,12 +92,15 @@ def _is_left_out(trace: Trace, layer: Module, built: OptimizerBuilt, optimizers:
     if any(each is not None and (each.stands_for or each).unwrapped() in around for each in held):
         return False
     # What is built late, or lies in a plain list, is another rule's.
-    is_member = top.built is not None and getattr(top.built.site.function, "name", "") in (
-        "__init__",
-        "forward",
-    )
-    made = [each for each in trace.before(built, ModuleBuilt) if each.module is layer]
-    if is_member or not made or any(each.opaque or each.value in trace.sight.out_of_sight for each in around):
+    made_in = getattr(top.built.site.function, "name", "") if top.built is not None else ""
+    is_member = made_in in ("__init__", "forward") and not any(each and top.holds(each) for each in held)
+    # So is a late part of a model that was there before, but not a loss with layers of its own.
+    is_late = not any(each.module is layer for each in trace.before(built, ModuleBuilt))
+    if (
+        is_member
+        or (is_late and not _is_in_a_loss(layer))
+        or any(each.opaque or _is_handed_on(trace, each) for each in around)
+    ):
         return False
     if guesses.AVERAGER.fits(*(name for each in around for name in each.value.clues)):
         return False  # a target or a teacher
@@ -108,3 +115,14 @@ def _is_left_out(trace: Trace, layer: Module, built: OptimizerBuilt, optimizers:
     sources = (trace.source, *trace.sight.imported)
     is_written = not written.isdisjoint(around) or any(map(assigns_data, sources))
     return (loaded | flagged | resting).isdisjoint(around) and not is_written
+
+
+def _is_in_a_loss(layer: Module) -> bool:
+    return any(each.value.cls and guesses.LOSS.fits(each.value.cls.name) for each in layer.lineage())
+
+
+def _is_handed_on(trace: Trace, module: Module) -> bool:
+    """What torch's own functions get, they neither load nor optimize."""
+    takers = [each.call for each in trace.all(Escaped) if each.role is module]
+    only_torch = takers and all(each is not None and each.name.startswith("torch.nn.") for each in takers)
+    return module.value in trace.sight.out_of_sight and not only_torch

@@ -16,6 +16,7 @@ from torchlint.api import (
     finding_at,
     guesses,
     rule,
+    same_code,
 )
 
 from ..shared.ingredients import ingredients
@@ -63,7 +64,25 @@ def _is_over_folds(loop: Loop) -> bool:
         for value in (each, *(assigned_values(loop.site.source, each) if isinstance(each, ast.Name) else ()))
         if isinstance(value, ast.Call)
     }
-    return guesses.FOLDS.fits(*header_names(loop), *made)
+    return guesses.FOLDS.fits(*header_names(loop), *made) or _cuts_a_part_out(loop)
+
+
+def _cuts_a_part_out(loop: Loop) -> bool:
+    """By hand: each pass takes `rows[start:end]`, and joins `rows[:start]` to what follows."""
+    cuts = [
+        (node.value, node.slice)
+        for statement in getattr(loop.site.node, "body", ())
+        if isinstance(statement, ast.Assign)
+        for node in ast.walk(statement)
+        if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Slice)
+    ]
+    for rows, part in cuts:
+        others = [cut for other, cut in cuts if same_code(other, rows)]
+        if part.lower is not None and part.upper is not None:
+            has_head = any(not cut.lower and cut.upper and same_code(cut.upper, part.lower) for cut in others)
+            if has_head and any(cut.lower and not cut.upper for cut in others):
+                return True
+    return False
 
 
 def _is_within_epochs(fold: Iteration) -> bool:

@@ -1,6 +1,7 @@
 """An average of the weights is the model itself, never gets its values, or replaces them."""
 
 import ast
+from collections import defaultdict
 from collections.abc import Iterator
 
 from torchlint.api import (
@@ -29,6 +30,8 @@ from torchlint.api import (
     without_alias,
 )
 
+from .weight_reuse import assigns_data
+
 
 @rule("TL419", "ema-misuse", "error")
 def check(trace: Trace) -> Iterator[Finding]:
@@ -36,6 +39,7 @@ def check(trace: Trace) -> Iterator[Finding]:
     yield from _never_written(trace)
     yield from _given_to_the_getter(trace)
     yield from _left_in_the_model(trace)
+    yield from _left_by_own_class(trace)
 
 
 def _zipped(loop: Loop) -> tuple[Value, ...]:
@@ -137,11 +141,34 @@ def _left_in_the_model(trace: Trace) -> Iterator[Finding]:
                 and steps[0].index < visit.start
                 and not trace.during(range(visit.start, later.index), StateLoaded)
             ):
-                message = (
-                    f"the average replaces the weights of `{module.name}`, and training goes on from it; "
-                    "copy it into another model, or restore the weights afterwards"
-                )
-                yield from finding_at(
-                    trace, Site(source, call), message, [Related(later.site, "training goes on here")]
-                )
+                yield from _replaced(trace, module, Site(source, call), later)
                 break
+
+
+def _left_by_own_class(trace: Trace) -> Iterator[Finding]:
+    """A method of the project's averager copies into the weights, and no other code writes to them."""
+    writes: dict[Module, list[Write]] = defaultdict(list)
+    for write in trace.all(Write, hypothetical=True):
+        if (written := without_alias(write.tensor).stands_for) is not None:
+            writes[written].append(write)
+    for module, (write, *others) in writes.items():
+        site = write.site
+        owner = site.function and site.source.parent(site.function)
+        is_copy = write.operation is not None and write.operation.name == "copy_"
+        if not is_copy or site.caller is None or not guesses.AVERAGER_CLASS.fits(getattr(owner, "name", "")):
+            continue
+        routes = {each.site.caller and each.site.caller.node for each in others}
+        if routes - {site.caller.node} or assigns_data(site.source):
+            continue
+        steps = [each for each in trace.all(Stepped) if weights_of(each.optimizer).has(module)]
+        later = next((each for each in steps if write.precedes(each) and trace.possible(write, each)), None)
+        if later and steps[0].precedes(write) and not trace.between(write, later, StateLoaded):
+            yield from _replaced(trace, module, site.caller, later, Related(site, "it is copied in here"))
+
+
+def _replaced(trace: Trace, module: Module, site: Site, later: Stepped, *how: Related) -> Iterator[Finding]:
+    message = (
+        f"the average replaces the weights of `{module.name}`, and training goes on from it; "
+        "copy it into another model, or restore the weights afterwards"
+    )
+    yield from finding_at(trace, site, message, [*how, Related(later.site, "training goes on here")])

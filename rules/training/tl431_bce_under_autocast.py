@@ -15,11 +15,11 @@ def check(trace: Trace) -> Iterator[Finding]:
         if not is_layer and not loss.name.endswith("binary_cross_entropy"):
             continue
         block = next((each for each in reversed(blocks) if each.index < loss.index < each.end), None)
-        if block is None or not block.is_surely_cuda or is_attempt(loss.site):
+        if block is None or not block.on_cuda or is_attempt(loss.site):
             continue
         # Where one option picks the loss and another autocast, nobody need ever use both.
         is_forced = trace.always(loss, given=block) or trace.always(block.enabled, given=block)
-        if is_forced and trace.proves(block.enabled, loss):
+        if is_forced and trace.proves(block.enabled & block.on_cuda, loss):
             message = (
                 "binary cross entropy on probabilities raises under CUDA autocast; pass logits to "
                 "`binary_cross_entropy_with_logits`, or switch autocast off around it"

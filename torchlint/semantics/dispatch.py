@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from torchlint.knowledge.frameworks import TYPICAL_NETWORK
 import ast
 from collections.abc import Callable, Iterable
 from functools import lru_cache
@@ -11,6 +10,7 @@ from typing import Any
 from torchlint.interp import inspection
 from torchlint.interp.library import Exit
 from torchlint.knowledge import guesses
+from torchlint.knowledge.frameworks import TYPICAL_NETWORK
 from torchlint.knowledge.tensor_api import FACTORIES
 from torchlint.model.core.events import Event, Stored, UnseenCall
 from torchlint.model.core.guards import TRUE

@@ -37,7 +37,7 @@ from torchlint.model.torch.optimizers import (
 )
 from torchlint.model.torch.roles import Module, Tensor
 from torchlint.semantics.distributed import wrappers
-from torchlint.semantics.frameworks import framework_objects, framework_settings
+from torchlint.semantics.frameworks import framework_objects, framework_settings, mixed_precision
 from torchlint.semantics.frameworks.framework_objects import BuildsElsewhere, Driver, Helper
 from torchlint.semantics.modules import module_state, module_tree
 from torchlint.semantics.registry import context
@@ -158,6 +158,12 @@ def _prepares(s: TorchState, call: Call, receiver: Object | None, count: str) ->
         taken_over = partial(framework_objects.prepare_for_deepspeed, s, helper, ready, call)
         return m.branch([(helper.on_deepspeed, taken_over), (~helper.on_deepspeed, lambda: ready)])
 
+    if helper.kind == "accelerator":
+        scales = mixed_precision.accelerator_scales(s, receiver, call)
+    else:
+        scales = mixed_precision.lightning_scales(s, receiver.call)
+    for value in given:
+        mixed_precision.note_scaling(s, value, scales & ~helper.on_deepspeed, receiver.call)
     prepared = [m.fork(value, prepare) for value in given]
     return prepared[0] if len(prepared) == 1 else m.sequence(call.node, "tuple", prepared)
 

@@ -14,9 +14,10 @@ from torchlint.semantics.frameworks.framework_objects import Driver
 from torchlint.semantics.modules import module_building, module_state, module_tree
 from torchlint.semantics.registry import observer_of, unseen
 from torchlint.semantics.state import TorchState
-from torchlint.semantics.tensors import devices, locations
+from torchlint.semantics.tensors import devices, locations, precision
 
 _MODEL_CLASS = re.compile(r"Model(For\w+|WithLMHead|WithProjection)?$|[a-z\d]For[A-Z]|^Autoencoder")
+_QUANTIZING_ARGUMENT = re.compile("load_in_|quantization")
 _PLACING_ARGUMENT = re.compile(r"load_in_|quantization|tp_plan|^\*\*")
 
 
@@ -64,6 +65,9 @@ def _from_library(s: TorchState, call: Call, receiver: Value | None, result: Obj
         module.family = _family(class_name, str(constant(call.get(0), "")))
     if _may_place(call):
         _place_anywhere(s, module)
+    dtype = call.get(None, "torch_dtype", "dtype")
+    if dtype is not None and not any(_QUANTIZING_ARGUMENT.search(keyword) for keyword in call.keywords):
+        precision.note_dtype(s, module, call, [dtype])
     return False
 
 

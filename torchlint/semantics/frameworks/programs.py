@@ -27,7 +27,7 @@ from torchlint.model.torch.devices import WITH_MODULE
 from torchlint.model.torch.loaders import Loader
 from torchlint.model.torch.optimizers import Held, Optimizer
 from torchlint.model.torch.roles import Module, Tensor
-from torchlint.semantics.frameworks import saved_state
+from torchlint.semantics.frameworks import mixed_precision, saved_state
 from torchlint.semantics.modules import module_state, module_tree
 from torchlint.semantics.registry import FunctionHandler, function
 from torchlint.semantics.state import TorchState
@@ -132,6 +132,12 @@ def _take_optimizer(s: TorchState, call: Call) -> Value:
         for guard, module in roles(model, Module)
     ]
     return stand_in.value
+
+
+@primitive
+def _scale_if_asked(s: TorchState, call: Call) -> Value:
+    mixed_precision.note_scaling(s, call.args[0], *s.memo["scaling"])
+    return NONE
 
 
 @primitive

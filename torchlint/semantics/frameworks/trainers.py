@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from torchlint.interp import attributes, calls, loops
+from torchlint.interp import attributes, calls, conditions, loops
 from torchlint.model.core.values import NO, NONE, Call, Class, Object, Value, roles
 from torchlint.model.torch.roles import Module
-from torchlint.semantics.frameworks import framework_objects, programs
+from torchlint.semantics.frameworks import framework_objects, mixed_precision, programs
 from torchlint.semantics.frameworks.behaviours import EFFECTS, effect, result_of
 from torchlint.semantics.frameworks.framework_objects import Driver, is_given, kind_of_class
 from torchlint.semantics.modules import module_tree
@@ -40,7 +40,9 @@ def _fit(s: TorchState, module: Value, trainer: Object, call: Call) -> None:
                 s.m.write(part.training, None, None)
     callbacks = _callbacks(s, trainer.call, call)
     start = s.m.path
-    programs.run(s, "lightning", "fit", [trainer, module, callbacks, programs.option(call)], call)
+    autocasts = conditions.as_value(s.m, mixed_precision.lightning_autocasts(s, trainer.call), call.node)
+    s.memo["scaling"] = mixed_precision.lightning_scales(s, trainer.call), trainer.call
+    programs.run(s, "lightning", "fit", [trainer, module, callbacks, programs.option(call), autocasts], call)
     s.m.path = start
 
 
@@ -64,6 +66,7 @@ def _train(s: TorchState, trainer: Object, built: Call, call: Call) -> None:
     evaluates = programs.option(call) if is_given(built.get(4, "eval_dataset")) else NO
     arguments = [trainer, model, _callbacks(s, built, call), programs.option(call), evaluates]
     start = s.m.path
+    s.memo["scaling"] = mixed_precision.trainer_scales(s, built), built
     programs.run(s, "transformers", "train", arguments, call)
     s.m.path = start
 

@@ -5,18 +5,18 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from functools import reduce
-from typing import Any
+from typing import Any, TypeGuard
 
-from torchlint.interp import calls, conditions
+from torchlint.interp import attributes, calls, conditions
 from torchlint.knowledge import guesses
 from torchlint.model.core.facts import Options
 from torchlint.model.core.guards import TRUE
 from torchlint.model.core.settings import ANY, has_settings, readings
-from torchlint.model.core.values import Call, Class, Const, External, Function, Object, Value
+from torchlint.model.core.values import NONE, Call, Class, Const, External, Function, Object, Sequence, Value
 from torchlint.project.config_files import SUFFIXES
 from torchlint.project.disk import FOLDER
 from torchlint.project.interpolation import interpolated, merged
-from torchlint.semantics.registry import constructor, function, interceptor, unseen
+from torchlint.semantics.registry import constructor, function, interceptor, observer_of, unseen
 from torchlint.semantics.state import TorchState
 
 MOST_VARIANTS = 24
@@ -139,3 +139,19 @@ def _converted(s: TorchState, function: Function, call: Call, run: Callable[[], 
         return None
     s.m.sight.rests_on_settings = True
     return call.args[0]
+
+
+@observer_of("method", Object, "merge_from_file", "merge_from_list", "merge_from_other_cfg")
+def _overridden(s: TorchState, config: Object, call: Call) -> None:
+    """What the script has put into a yacs config, at any depth, was only its defaults."""
+    pending = [config]
+    for holder in pending:
+        for name, entry in list((holder.attributes or {}).items()):
+            held = [option for _, option in s.m.options(s.m.read(entry) or NONE)]
+            if any(isinstance(each, (Const, Sequence)) for each in held):
+                attributes.put(s.m, holder, name, attributes.part(holder, name, call.node), call.node)
+            pending += [each for each in held if _is_section(each) and each not in pending]
+
+
+def _is_section(value: Value) -> TypeGuard[Object]:
+    return isinstance(value, Object) and value.call is not None and value.call.name.endswith("CfgNode")
