@@ -35,7 +35,7 @@ LEAST_RECALL = 0.95
 SETTINGS = Settings(select=[*REASONS, "TL311"])
 
 # Only the expressions come from the table. What it says they save is what is being tested.
-_ROWS = [(row[2].split(), row[-2], row[-1]) for row in read_rows("saved_tensors.tsv")]
+ROWS = [(row[2].split(), row[-2], row[-1]) for row in read_rows("saved_tensors.tsv")]
 _LARGEST = 4096
 """Elements of one tensor. A chain of outer products would otherwise fill any memory."""
 _LEAVES = ("torch.rand({}, requires_grad=True)", "nn.Parameter(torch.rand({}))", "torch.rand({})")
@@ -59,8 +59,8 @@ class Writer:
         self.lines: list[str] = []
         self.tensors: list[str] = []
         self.names: dict[str, Any] = {}
-        self.shape = self.random.choice(_ROWS)[2]
-        self.rows = [row for row in _ROWS if row[2] in (self.shape, "4x4")]
+        self.shape = self.random.choice(ROWS)[2]
+        self.rows = [row for row in ROWS if row[2] in (self.shape, "4x4")]
         for line in HEADER:
             self._add(line)
 
@@ -116,13 +116,13 @@ class Writer:
         return True
 
     def _add(self, line: str) -> bool:
-        if _outcome(line, self.names) == "other":
+        if outcome_of(line, self.names) == "other":
             return False
         self.lines.append(line)
         return True
 
 
-def _outcome(code: str, names: dict[str, Any]) -> str:
+def outcome_of(code: str, names: dict[str, Any]) -> str:
     """`runs`, the code of the rule whose error torch raised, or `other`."""
     try:
         exec(code, names)
@@ -153,7 +153,7 @@ def judge(count: int, seed: int) -> Tally:
             number += 1
             torch.manual_seed(number)
             program = Writer(f"{seed}/{number}").program()
-            outcome = _outcome(program, {})
+            outcome = outcome_of(program, {})
             tally.outcomes[outcome] += 1
             if outcome == "other":
                 continue

@@ -112,7 +112,7 @@ def test_a_product_saves_only_a_copy_of_a_reordered_operand():
     out = nn.Linear(3, 1)(tokens.transpose(1, 2))
     tokens += 1
     out.sum().backward()
-    assert "nn.Linear" in tensor_api.FOLDING and "transpose" in tensor_api.REORDERING
+    assert "nn.Linear" in tensor_api.FOLDING and "transpose" in tensor_api.PERMUTING
 
 
 @pytest.mark.long

@@ -12,7 +12,6 @@ GIVING_NO_TENSOR = _GROUPS["no-tensor"]
 PERMUTING = _GROUPS["permuting"]
 RESHAPING = _GROUPS["reshaping"]
 RESULT_DTYPES = {name: dtype for dtype in ("int", "bool", "byte", "float") for name in _GROUPS[dtype]}
-REORDERING = _GROUPS["reordering"]
 FOLDING = _GROUPS["folding"]
 COMPACTING = _GROUPS["compacting"]
 PACKING = _GROUPS["packing"]

@@ -54,6 +54,7 @@ class Dispatcher(TorchState):
         return None
 
     def external(self, name: str) -> Value | str:
+        self.mixes_formats |= name.startswith("torch.channels_last")
         return torch_version.version_value(self.target) if name == "torch.__version__" else _canonical(name)
 
     def owns(self, package: str) -> bool:

@@ -26,6 +26,8 @@ class TorchState:
         self.hooks_entered: set[ast.AST] = set()
         self.in_hook = False
         """A framework is running one of a module's steps."""
+        self.mixes_formats = False
+        """The program has named `channels_last`."""
         self.memo: dict[Hashable, Any] = {}
         """For what a handler wants to keep during one analysis."""
 

@@ -16,7 +16,6 @@ from torchlint.knowledge.tensor_api import (
     FOLDING,
     PACKING,
     PERMUTING,
-    REORDERING,
     RESHAPING,
     RESULT_DTYPES,
 )
@@ -172,15 +171,15 @@ def _record(
     operation.single_use, operation.unknown = spec.single_use, unknown
     if saves := saves_on(spec, s.target):
         may_copy = spec.name in FOLDING or spec.name in COMPACTING
-        operation.saves = _without_copies(saves, operands, spec.name) if may_copy else saves
+        operation.saves = _without_copies(s, saves, operands, spec.name) if may_copy else saves
         if needs is not FALSE:
             _note_saved(operation)
     return operation, lacks
 
 
-def _without_copies(saves: Saves, operands: list[Operand], name: str) -> Saves:
+def _without_copies(s: TorchState, saves: Saves, operands: list[Operand], name: str) -> Saves:
     for operand in operands:
-        if operand.tensor.permuted and _may_be_copied(operand.tensor, name):
+        if _may_be_copied(s, operand.tensor, name):
             saves = tuple([save for save in saves if save[0] != operand.slot])
     return saves
 
@@ -203,25 +202,19 @@ def _note_saved(operation: Operation) -> None:
                     operation.saved.append((guard, operand.tensor))
 
 
-def _may_be_copied(tensor: Tensor, name: str) -> bool:
+def _may_be_copied(s: TorchState, tensor: Tensor, name: str) -> bool:
     """Whether the operation may have to copy it: a product does so to merge the leading axes."""
-    if name in COMPACTING:
-        return tensor.permuted and tensor.origin is not None and not tensor.origin.opaque
-    if not tensor.permuted or form_of(tensor).rank == 2:
-        return False
-    view = tensor.origin
-    while view is not None and view.name == "detach" and view.operands:
-        view = view.operands[0].tensor.origin
-    if name == "nn.Bilinear" or (view is not None and view.name in REORDERING):
-        return True
-    # `states[:, t]` is mostly a matrix, but `tokens[:, 1:]` is not.
-    index = getattr(view.site.node, "slice", None) if view is not None and view.name == "getitem" else None
-    return isinstance(index, ast.Tuple) and all(isinstance(part, ast.Slice) for part in index.elts)
+    return _may_be_strided(s, tensor) and (name in COMPACTING or form_of(tensor).rank not in (1, 2))
 
 
-def _shares_memory(spec: OperationSpec, source: Tensor) -> bool:
+def _may_be_strided(s: TorchState, tensor: Tensor) -> bool:
+    """Once a script names another memory format, any picture may be in it."""
+    return tensor.permuted or (s.mixes_formats and form_of(tensor).rank in (None, 4, 5))
+
+
+def _shares_memory(s: TorchState, spec: OperationSpec, source: Tensor) -> bool:
     if spec.name in RESHAPING:
-        return not source.permuted
+        return not _may_be_strided(s, source)
     if spec.name in RESULT_DTYPES:
         # A conversion copies unless the type is right already, and only floats have gradients.
         return source.dtype == RESULT_DTYPES[spec.name] or (not source.dtype and bool(source.needs_grad))
@@ -238,7 +231,7 @@ def apply(
         return s.m.fork(first, partial(_apply_to, s, spec, slots, site, call, module, promote))
     operands, unknown = operands_of(s, slots, promote)
     source = first.role if type(first.role) is Tensor else None
-    aliases = spec.returns != "new" and source is not None and _shares_memory(spec, source)
+    aliases = spec.returns != "new" and source is not None and _shares_memory(s, spec, source)
     if aliases and spec.returns == "same":
         return first
     result = new_tensor(site)
