@@ -19,6 +19,8 @@ from torchlint.api import (
     Site,
     StateLoaded,
     Trace,
+    Value,
+    alternatives,
     calls,
     guesses,
     mentions,
@@ -114,12 +116,12 @@ def switch_of_unseen_model(trace: Trace, call: ModuleCalled) -> Site | None:
     is_named = any(guesses.ONLY_SCORES.fits(getattr(at.function, "name", "")) for at in call.site.stack())
     changes = uses.mode_changes(call)
     is_evaluation = (is_over_data or is_named) and follows_training(trace, call)
-    return changes[0].site if changes and is_evaluation and call.guard.implies(call.in_train_mode) else None
+    return changes[0].site if changes and is_evaluation and trace.proves(call.in_train_mode, call) else None
 
 
 def _unseen_parts(trace: Trace, call: ModuleCalled) -> list[Module]:
     """The layers that a call of it runs with no event of their own."""
-    module, whole = call.module, call.module.stands_for
+    module, whole = call.module, call.module.stands_for or _network_around(call.module)
     if whole is not None and whole.network == "batch-norm":
         return [whole]
     last = trace.events[call.end - 1]
@@ -133,6 +135,13 @@ def _unseen_parts(trace: Trace, call: ModuleCalled) -> list[Module]:
     wholes = {module, module.copy_of}
     switched = {change.module for change in trace.before(call, ModeSet)}.intersection(parts) - wholes
     return [part for part in parts if not any(each.holds(part) for each in switched)]
+
+
+def _network_around(stage: Module) -> Module | None:
+    """As `resnet` is for `resnet.layer1`."""
+    owner, name = stage.value.owner, stage.value.key
+    is_stage = isinstance(name, str) and guesses.STAGE_WITH_BATCH_NORM.fits(name)
+    return owner.role if owner is not None and isinstance(owner.role, Module) and is_stage else None
 
 
 def whole_block(site: Site) -> ast.stmt:
@@ -173,6 +182,7 @@ def worth_evaluating(trace: Trace, call: ModuleCalled, root: Module) -> list[Rel
     """What shows that this is no smoke test of random weights. None if nothing does."""
     uses = trace.shared(module_use.Uses)
     parts = set(layer_kinds.parts_of(root))
+    parts.update(filter(None, [_network_around(part) for part in parts]))
     for load in trace.all(StateLoaded):
         if load.owner.role in parts and load.index < call.index and trace.possible(load, call):
             is_built_in = any(getattr(at.function, "name", "") == "__init__" for at in load.site.stack())
@@ -223,8 +233,27 @@ def _is_expected_to_repeat(trace: Trace, call: ModuleCalled) -> bool:
     return len(calls_made) > 1 and all(other.module is call.module for other in calls_made)
 
 
-def _is_loader(iterable: object) -> bool:
-    if not isinstance(iterable, Object):
-        return False
-    adapts = iterable.operator in ("enumerate", "zip", "iter")
-    return isinstance(iterable.role, Loader) or (adapts and any(map(_is_loader, iterable.operands)))
+def _is_loader(iterable: Value | None) -> bool:
+    options = (each for _, each in alternatives(iterable)) if iterable is not None else ()
+    return any(
+        isinstance(each.role, Loader)
+        or (
+            isinstance(each, Object)
+            and each.operator in ("enumerate", "zip", "iter")
+            and any(map(_is_loader, each.operands))
+        )
+        for each in options
+    )
+
+
+def is_left_by_another_evaluation(trace: Trace, call: ModuleCalled) -> bool:
+    """Each `eval()` before it had a use of its own, so none was put there to choose this call's mode."""
+    uses = trace.shared(module_use.Uses)
+    own = {frame.node for frame in call.site.stack()}
+    switches = [each for each in uses.mode_changes(call) if not each.training]
+    return all(
+        each.site.caller is not None and each.site.caller.node not in own for each in switches
+    ) and all(
+        any(other.module.overlaps(each.module) for other in trace.between(each, call, ModuleCalled))
+        for each in switches
+    )

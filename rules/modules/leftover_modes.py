@@ -4,6 +4,7 @@ import ast
 from itertools import islice
 
 from torchlint.api import (
+    AtomKind,
     Backward,
     Escaped,
     Event,
@@ -155,10 +156,17 @@ def left_for_next_pass(trace: Trace, call: ModuleCalled) -> ModeSet | None:
         if (
             module_use.reaches(change, call.module)
             and not change.run.hypothetical
-            and _comes_before_the_end(change, loop)
+            and (_comes_before_the_end(change, loop) or _comes_in_every_pass(trace, change, call))
         ):
             return change if trace.possible(call, change) else None
     return None
+
+
+def _comes_in_every_pass(trace: Trace, change: ModeSet, call: ModuleCalled) -> bool:
+    """Only options decide, and the walk saw one pass train, as where the first is skipped."""
+    tests = change.guard.atoms - call.guard.atoms
+    is_first = not any(change.site.node is each.site.node for each in trace.before(call, ModeSet))
+    return is_first and all(each.kind is AtomKind.FREE for each in tests)
 
 
 def _comes_before_the_end(change: ModeSet, loop: Loop) -> bool:

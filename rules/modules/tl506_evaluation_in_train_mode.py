@@ -53,6 +53,7 @@ def _in_train_mode(trace: Trace) -> Iterator[_Evaluation]:
         if call.in_train_mode and evaluating & ~in_train_mode:
             # An `eval()` that only some runs meet is a choice, unless training came after it.
             is_chosen = evaluating.meets(uses.unwrapped(call).in_eval_mode)
+            is_chosen = is_chosen and not evaluations.is_left_by_another_evaluation(trace, call)
             if is_chosen and not evaluations.follows_training(trace, call):
                 continue
             if not trace.proves(in_train_mode, evaluating):

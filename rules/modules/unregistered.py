@@ -29,6 +29,7 @@ from torchlint.api import (
     Tensor,
     Trace,
     Value,
+    alternatives,
     calls,
     contents,
     guesses,
@@ -63,14 +64,16 @@ def holdings(trace: Trace) -> list[Holding]:
         if not construction.containers:
             continue
         assignments = {
-            event.name: event.site
+            (event.name, option): event.site
             for event in trace.between(construction.start, construction, MemberSet)
             if event.module is construction.module
+            for _, option in alternatives(event.value)
         }
         for plain in construction.containers:
-            if plain.name in assignments and plain.container not in found:
+            site = assignments.get((plain.name, plain.container))
+            if site is not None and plain.container not in found:
                 found[plain.container] = Holding(
-                    construction.module, construction, plain, assignments[plain.name], list(plain.items)
+                    construction.module, construction, plain, site, list(plain.items)
                 )
     for late in trace.all(ContainerSet):
         found.setdefault(
@@ -195,7 +198,7 @@ def loose_layers(trace: Trace, holding: Holding) -> Iterator[Module]:
         ):
             continue
         registered = care.handed_over(layer, holding)
-        for link in layer.parents:
+        for link in (each for each in layer.parents if each.guard.meets(guard)):
             if link.parent.value.cls is not None and link.parent is not holder:
                 registered |= link.guard
             elif link.parent.built_in is holder.built_in or link.parent is holder or link.parent.parents:

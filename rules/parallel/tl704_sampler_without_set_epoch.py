@@ -2,11 +2,13 @@ import ast
 from collections.abc import Iterator
 
 from torchlint.api import (
+    FALSE,
     Backward,
     EpochSet,
     Event,
     Finding,
     Fix,
+    Guard,
     Iterated,
     Loader,
     LoaderHandedOver,
@@ -63,7 +65,9 @@ def check(trace: Trace) -> Iterator[Finding]:
             cures = [each for sampler, each in handed_over if sampler is build.sampler]
             if any(trace.possible(each, event) for each in cures):
                 continue
-            if trace.proves(build.guard & build.shuffles, event):
+            if trace.proves(build.guard & build.shuffles, event) or trace.proves(
+                build.guard & build.shuffles, _by_any_way(event, passes)
+            ):
                 message = (
                     "this sampler shuffles by epoch but is never told the current one, so every epoch "
                     "has the same order; call `set_epoch(epoch)` before each pass"
@@ -75,6 +79,15 @@ def check(trace: Trace) -> Iterator[Finding]:
                 fix = None if own else _fix(trace, build, event, epochs)
                 yield from finding_at(trace, build.site.in_project, message, related, fix)
                 break
+
+
+def _by_any_way(one_pass: Event, passes: list[Iterated | LoaderRestarted]) -> Guard:
+    """One loop may get the loader with or without a progress bar, under a test that decides nothing."""
+    found = FALSE
+    for each in passes:
+        if each.site.node is one_pass.site.node and each.iteration is one_pass.iteration:
+            found |= each.guard if each.role is getattr(one_pass, "role", None) else FALSE
+    return found
 
 
 def _may_be_told_elsewhere(trace: Trace, told: list[EpochSet]) -> bool:

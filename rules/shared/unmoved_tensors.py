@@ -79,7 +79,13 @@ def find_unmoved(trace: Trace) -> list[UnmovedTensor]:
     for meeting in meetings:
         for origin, chain in search.origins(meeting):
             unmoved = found.setdefault(origin.site.node, UnmovedTensor(origin))
-            if unmoved.supposed and not meeting.supposed:
+            # A helper that `forward` shares with other methods is `forward`'s all the same.
+            is_in_forward, was_in_forward = (
+                getattr(each, "in_forward", False) for each in (origin, unmoved.origin)
+            )
+            if was_in_forward and not is_in_forward:
+                continue
+            if (unmoved.supposed and not meeting.supposed) or is_in_forward > was_in_forward:
                 unmoved = found[origin.site.node] = UnmovedTensor(origin)
             if meeting.supposed == unmoved.supposed or not unmoved.meetings:
                 unmoved.chain |= chain
@@ -191,7 +197,7 @@ class _Search:
 
     def _inputs(self, operation: Operation, guard: Guard) -> list[tuple[Tensor, Guard]]:
         if operation.result in self.placed:
-            return []  # the script chose its place
+            return [(tensor, guard) for tensor in self._followed(operation)]
         if operation.module is not None and (
             operation.opaque or operation.module.layer in layers.WITH_WEIGHTS
         ):
@@ -204,6 +210,22 @@ class _Search:
             and (operation.name not in mixing.TAKING_CPU_SCALARS or least_rank(operand.tensor))
             and not (operation.name in ("part", "getitem") and operand.tensor in self.repacked)
         ]
+
+    def _followed(self, move: Operation) -> list[Tensor]:
+        """The script chose the place of what it moved, unless that is `other.device`."""
+        match move.site.node:
+            case ast.Call(args=[ast.Attribute(other, "device")]):
+                made = (
+                    self.sources.get(each.role)
+                    for each in self.trace.values_anywhere(other)
+                    if isinstance(each.role, Tensor)
+                )
+                return [
+                    each.tensor
+                    for each in made
+                    if each is not None and each.run is move.run and each.precedes(move)
+                ][-1:]
+        return []
 
     def _meant_to_move(self, tensor: Tensor, meeting: DevicesMet) -> bool:
         """A conditional move may be tied to the module's. One whose result is dropped is another bug."""

@@ -108,7 +108,11 @@ def _unchecked(updates: Updates) -> Iterator[Misuse]:
                     atom for atom in step.guard.atoms - event.guard.atoms if atom.kind is not AtomKind.FREE
                 )
                 is_checked = any(tests) or _looks_for_overflow(event, step)
-                others = _steps_around(updates, event)
+                others = (
+                    each
+                    for each in _steps_around(updates, event)
+                    if updates.meet(each.optimizer, step.optimizer) or not each.optimizer.built
+                )
                 is_checked = is_checked or any(
                     updates.trace.possible(event, other) and other.iteration is step.iteration
                     for other in others

@@ -84,6 +84,8 @@ def _is_number(value: Value) -> bool:
 
 def _is_computed_size(value: Value) -> bool:
     """Constructors are full of arithmetic on sizes, whose alternatives decide nothing that matters."""
+    if type(value) is Object and value.operator == "int":  # of a text, it reads a setting such as the rank
+        return any(map(_is_computed_size, value.operands))
     return type(value) is Object and value.operator in _ARITHMETIC and value.builtin != "str"
 
 

@@ -195,6 +195,7 @@ MAY_SET_MODE = Guess(
     r"train|eval|mode(?!l)|fit|freez|test|valid|predict|infer|set|switch|phase|step|prepare|able",
     any_case=False,
 )
+PREDICTS = Guess("(^|_)(predict|inference)$")
 SWITCHES_MODE = Guess(
     "^(train|eval)$|(^|_)(set|to|switch)_(train|eval|mode)|freez|^(evaluate|validate|test|fit)$"
 )
@@ -217,6 +218,9 @@ LEAVES_MODE = Guess(
     unless="train|eval|test|valid|infer|fit|freez|flop|load|pretrained",
 )
 MODEL_OUTPUT = Guess("out|pred")
+STAGE_WITH_BATCH_NORM = Guess(
+    r"^(bn\d|layer\d|features|blocks|stage\d|Conv2d_\w+|Mixed_\w+)$", any_case=False
+)
 MAKES_LAYER = Guess("norm|conv|layer|block")
 LAYER_FACTORY = Guess("^_?(build|create|make)_")
 MOMENT = Guess("^[mvn]$|avg|moment|buf")
@@ -244,7 +248,8 @@ TRAINING_CALL = Guess(r"backward|^train", any_case=False)
 EVALUATING_FUNCTION = Guess("eval|test|valid|predict|infer|accuracy|score")
 EVALUATING_LOOP = Guess(r"eval|test|val($|_|id)|dev_|predict|infer|accuracy|held")
 ONLY_SCORES = Guess(
-    r"^(eval|test|val)(uate|uation|idate|idation|id)?(_(model|net|epoch|loop|one_epoch))?$", any_case=False
+    r"^(eval|test|val)(uate|uation|idate|idation|id|ing)?(_(model|net|epoch|loop|one_epoch|once))?$",
+    any_case=False,
 )
 DECODING = Guess(r"(^|_)(act|get_actions?|sample|generate|infer|inference|beam|greedy)(_|$)", any_case=False)
 ATTACK = Guess("attack|perturb|adversar|pgd|fgsm|saliency|grad_?cam")

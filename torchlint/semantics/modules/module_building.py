@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable
 
 from torchlint.knowledge import guesses
@@ -82,7 +83,7 @@ def _construct(
 def _plain_containers(s: TorchState, instance: Object) -> list[PlainContainer]:
     found = []
     for name, entry in (instance.attributes or {}).items():
-        if not isinstance(name, str) or type(entry[1]) is Const:
+        if not isinstance(name, str) or (type(entry[1]) is Const and entry[2] is None):
             continue
         for guard, value in s.m.options(s.m.read(entry) or NONE):
             if isinstance(value, (Sequence, Mapping)) and value.role is None:
@@ -158,7 +159,9 @@ def _well_known_network(s: TorchState, call: Call) -> Value | None:
         package, name = "timm", _named_network(s, call.get(0, "model_name")).partition(".")[0]
     elif name == "load":
         from_torchvision = str(constant(call.get(0, "repo_or_dir"))).startswith("pytorch/vision")
-        name = str(constant(call.get(1, "model"))) if from_torchvision else ""
+        name = str(constant(call.get(1, "model")))
+        # Other repositories name their ResNets as in `dino_resnet50`, and keep its batch norm.
+        name = name if from_torchvision else "".join(re.findall(r"(?:^|_)(resnet\d+)$", name))
     kind = network_kind(package, name)
     if not kind or any(keyword.endswith("norm_layer") for keyword in call.keywords):
         return None

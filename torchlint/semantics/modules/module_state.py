@@ -8,7 +8,7 @@ from torchlint.interp import conditions
 from torchlint.knowledge import guesses
 from torchlint.model.core.events import Escaped
 from torchlint.model.core.facts import Options
-from torchlint.model.core.guards import FALSE, Atom, AtomKind, Guard
+from torchlint.model.core.guards import FALSE, TRUE, Atom, AtomKind, Guard
 from torchlint.model.core.sites import Site
 from torchlint.model.core.values import NO, NONE, YES, Call, Function, Object, Value, roles
 from torchlint.model.torch.devices import UNKNOWN_PLACE, Place
@@ -84,6 +84,8 @@ def _has_own_train(module: Module) -> bool:
 
 def note_unseen_method(s: TorchState, module: Module, call: Call) -> None:
     """`model.generate(...)` leaves the mode alone; `model.unfreeze()` may not."""
+    if guesses.PREDICTS.fits(call.name) and module.training.when(s.m.path, False) is TRUE:
+        return  # if it sets the mode at all, then to the one that holds already
     if guesses.MAY_SET_MODE.fits(call.name) if call.inner_names is None else not _leaves_mode(s, call):
         forget_mode(s, module)
 
