@@ -4,9 +4,11 @@ import ast
 
 from torchlint.api import (
     FALSE,
+    Const,
     DropoutApplied,
     Escaped,
     External,
+    Function,
     Guard,
     Loader,
     ModeSet,
@@ -22,6 +24,7 @@ from torchlint.api import (
     Value,
     alternatives,
     calls,
+    contents,
     guesses,
     mentions,
     usual,
@@ -40,7 +43,18 @@ def is_never_switched(trace: Trace, call: ModuleCalled, root: Module) -> bool:
     return not any(
         event.call is not None and isinstance(event.role, Module) and event.role.overlaps(root)
         for event in trace.all(Escaped)
+        if not _gives_only_functions(event)
     )
+
+
+def _gives_only_functions(escape: Escaped) -> bool:
+    """As `Interface(predict, "image")` does. What they would do to the model is in view."""
+    given = [each for value in (escape.call.values() if escape.call else ()) for _, each in contents(value)]
+    others = (each for each in given if not isinstance(each, (Function, Const)))
+    is_plain = all(
+        isinstance(each, Object) and each.call and not each.role and not each.cls for each in others
+    )
+    return is_plain and not escape.own_method and any(isinstance(each, Function) for each in given)
 
 
 def _sets_modes(trace: Trace) -> bool:
@@ -93,7 +107,9 @@ def active_layer(trace: Trace, call: ModuleCalled, evaluating: Guard) -> tuple[s
             if follows and usual(event.rate, True) and evaluating & event.guard & event.training:
                 return "dropout", event.site
         elif isinstance(event, ModuleCalled) and event.module.built_in is None:
-            mode = event.in_train_mode if call.in_train_mode else ~event.in_eval_mode
+            # A library's layer has the mode of the model that built it, though we did not see it set.
+            is_mode_seen = call.in_train_mode and not layer_kinds.is_library_layer(event.module)
+            mode = event.in_train_mode if is_mode_seen else ~event.in_eval_mode
             for part in _unseen_parts(trace, event) if evaluating & event.guard & mode else ():
                 effect = layer_kinds.mode_effect(part)
                 if effect and part.built is not None and not train_mode_uses.is_transductive(part):

@@ -6,8 +6,10 @@ import ast
 from collections.abc import Iterator
 
 from torchlint.api import (
+    Call,
     Class,
     Const,
+    External,
     Mentions,
     Module,
     Object,
@@ -74,6 +76,8 @@ def mode_effect(module: Module) -> str:
     built = module.built if module.value.cls is None else None
     if built is None:
         return ""
+    if is_library_layer(module):
+        return _effect_of_library_layer(built)
     if module.layer in layers.BATCH_NORMS:
         return "batch norm" if constant(built.get(4, "track_running_stats"), True) else ""
     if module.layer in layers.DROPOUT_ARGUMENT:
@@ -83,6 +87,25 @@ def mode_effect(module: Module) -> str:
             return ""  # it drops only between layers
         return "dropout" if (default if rate is None else usual(rate, True)) else ""
     return ""
+
+
+def is_library_layer(module: Module) -> bool:
+    """A class from a package that we cannot see was called to make it."""
+    built = module.built if module.opaque and not module.is_from_library else None
+    return (
+        built is not None
+        and isinstance(built.callee, External)
+        and built.name.rpartition(".")[2][:1].isupper()
+    )
+
+
+def _effect_of_library_layer(built: Call) -> str:
+    """It is named like batch norm, or it is a layer that is given a rate."""
+    if guesses.BATCH_NORM_CLASS.fits(built.name):
+        return "batch norm" if constant(built.get(None, "track_running_stats"), True) else ""
+    rates = (value for name, value in built.keywords.items() if guesses.DROP_RATE.fits(name))
+    is_dropping = any(isinstance(rate := usual(each), float) and rate > 0 for each in rates)
+    return "dropout" if is_dropping else ""
 
 
 def is_recurrent(module: Module) -> bool:

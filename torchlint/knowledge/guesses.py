@@ -53,7 +53,7 @@ MODEL = Guess(
 )
 LAYER_CLASS = Guess(
     r"(Conv\w*|Linear|Dense|Block|Layer|Attention|Encoder|Decoder|Net|Network|Cell|Head|MLP|Bottleneck"
-    r"|Embedding|Expert)(\d\w*)?$|Model\w*\.from_pretrained$|^torchvision\.models\.[a-z]\w+$",
+    r"|Embedding|Expert|Mlp|Mamba|Transformer)(\d\w*)?$|Model\w*\.from_pretrained$|^torchvision\.models\.[a-z]\w+$",
     any_case=False,
 )
 NO_MODULE = Guess(
@@ -221,6 +221,8 @@ MODEL_OUTPUT = Guess("out|pred")
 STAGE_WITH_BATCH_NORM = Guess(
     r"^(bn\d|layer\d|features|blocks|stage\d|Conv2d_\w+|Mixed_\w+)$", any_case=False
 )
+BATCH_NORM_CLASS = Guess(r"BatchNorm(\dd)?$", unless="frozen", any_case=False)
+DROP_RATE = Guess("^((attn|proj)_)?drop(out|_path)?(_rate)?$")
 MAKES_LAYER = Guess("norm|conv|layer|block")
 LAYER_FACTORY = Guess("^_?(build|create|make)_")
 MOMENT = Guess("^[mvn]$|avg|moment|buf")
@@ -231,6 +233,7 @@ ONLY_ON_LINUX = Guess(
     r"^(nccl|CUDA_VISIBLE_DEVICES|fork|/(home|data\d?|mnt|scratch|media)/.*)$", any_case=False
 )
 LOSS_METHOD = Guess("^_?(calculate|calc?|compute|get)_loss(es)?$")
+GIVES_A_LOSS = Guess("(^|_)loss(es)?$", unless="set|log|reset|init|update")
 SEEDING = Guess("seed")
 CLIPPING = Guess("clip")
 ZEROES = Guess("^(zero|fill)_$|(zero|clear|reset).*grad")

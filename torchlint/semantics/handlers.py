@@ -14,7 +14,7 @@ ORDER = (
     *("tensors.tensor_calls", "tensors.tensor_syntax", "tensors.tensor_moves", "tensors.arrays"),
     *("modules.module_tree", "modules.module_state", "modules.module_calls", "modules.module_containers"),
     *("tensors.autograd_functions", "tensors.distributions", "modules.embeddings"),
-    "modules.functional_dropout",
+    *("modules.functional_dropout", "tensors.einops_calls"),
     # What a library is known to do comes before any guess from a name.
     *("frameworks.framework_objects", "frameworks.behaviours", "frameworks.recognition", "frameworks.hooks"),
     *("frameworks.programs", "frameworks.trainers", "frameworks.accumulation", "frameworks.timm_models"),

@@ -44,6 +44,7 @@ from torchlint.semantics.registry import context
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import autograd, default_device, locations
 from torchlint.semantics.training import optimizers
+from torchlint.syntax.calls import argument
 
 Effect = Callable[[TorchState, Call, Object | None, str], Value | None]
 EFFECTS: dict[str, Effect] = {}
@@ -121,6 +122,27 @@ def _unwraps(s: TorchState, call: Call, receiver: Object | None, switch_position
 @effect
 def _acts_as(s: TorchState, call: Call, receiver: Object | None, dotted: str) -> Value:
     return calls.invoke(s.m, names.external(s.m, dotted), call.with_args(call.args))
+
+
+@effect
+def _calls_predictor(s: TorchState, call: Call, receiver: Object | None, detail: str) -> Value | None:
+    """On windows of the input, which stay where it is unless a device is named."""
+    inputs, predictor = call.get(0, "inputs"), call.get(3, "predictor")
+    if inputs is None or predictor is None or len(call.args) > 4 or "sw_device" in call.keywords:
+        return None
+    windows = autograd.opaque(s, call, [inputs]).value
+    spelled = argument(call.node, "predictor", 3) if isinstance(call.node, ast.Call) else None
+    predicted = calls.call_with(s.m, predictor, [windows], spelled or call.node)
+    return autograd.opaque(s, call, [predicted], keeps_grad=True).value
+
+
+@effect
+def _loads_weights(s: TorchState, call: Call, receiver: Object | None, detail: str) -> Value | None:
+    model = call.get(0, "model")
+    if model is None or not roles(model, Module):
+        return None
+    calls.call_method(s.m, model, "load_state_dict", call.with_args([Object(call.node)], {}))
+    return result_of(call)
 
 
 @effect

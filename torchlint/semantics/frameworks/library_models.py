@@ -16,7 +16,9 @@ from torchlint.semantics.registry import observer_of, unseen
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import devices, locations, precision
 
-_MODEL_CLASS = re.compile(r"Model(For\w+|WithLMHead|WithProjection)?$|[a-z\d]For[A-Z]|^Autoencoder")
+_MODEL_CLASS = re.compile(
+    r"Model(For\w+|WithLMHead|WithProjection)?$|[a-z\d]For[A-Z]|^Autoencoder|^EfficientNet$"
+)
 _QUANTIZING_ARGUMENT = re.compile("load_in_|quantization")
 _PLACING_ARGUMENT = re.compile(r"load_in_|quantization|tp_plan|^\*\*")
 

@@ -117,9 +117,20 @@ def _init(s: TorchState, module: Module, call: Call) -> Value | None:
         module_containers.fill(s, module, call)
     elif module.opaque or module.layer:
         note_dropout(module, call)
+        if _is_a_resnet(module, call):
+            module.network = "batch-norm"
         for value in call.values():
             module_containers.register_all(s, module, value)
     return NONE
+
+
+def _is_a_resnet(module: Module, call: Call) -> bool:
+    """A subclass of torchvision's, which is given a block and depths but no other norm."""
+    bases = module.value.cls.unseen_bases if module.value.cls else ()
+    is_plain = not call.open_keywords and "norm_layer" not in call.keywords
+    return is_plain and any(
+        each.startswith("torchvision.models.") and each.endswith(".ResNet") for each in bases
+    )
 
 
 def note_dropout(module: Module, call: Call) -> None:

@@ -32,7 +32,7 @@ from torchlint.model.torch.optimizers import Optimizer
 from torchlint.model.torch.roles import Module, ModuleCalled, Tensor
 from torchlint.semantics import unsettled
 from torchlint.semantics.modules import module_state, module_tree, replays
-from torchlint.semantics.registry import annotator, entry_wrapper, method
+from torchlint.semantics.registry import annotator, entry_wrapper, function, method
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import autograd, grad_mode, locations
 from torchlint.syntax.mentions import has_name
@@ -136,11 +136,19 @@ def _generate(s: TorchState, module: Module, call: Call) -> Value | None:
     return result
 
 
+@method(Module, "forward_features", "extract_features")
+def _run_trunk(s: TorchState, module: Module, call: Call) -> Value | None:
+    """Those of timm and efficientnet_pytorch, which run all but the head."""
+    if not module.is_from_library or module.inner:
+        return None
+    return called(s, module, call, partial(_unseen_forward, s, module, call))
+
+
 @method(Module, "*")
 def _compute_loss(s: TorchState, module: Module, call: Call) -> Value | None:
     """`model.compute_loss(batch)` runs a model that we know nothing else of."""
     is_unknown = module.confirmed and module.built is None and module.value.cls is None and not module.layer
-    if not is_unknown or len(call.args) != 1 or not guesses.LOSS_METHOD.fits(call.name):
+    if not is_unknown or not call.args or not guesses.GIVES_A_LOSS.fits(call.name):
         return None
     return called(s, module, call, partial(_unseen_forward, s, module, call))
 
@@ -276,6 +284,15 @@ def _call_unknown(s: TorchState, callee: Object, call: Call) -> Value | None:
         return None
     module = module_tree.latent_module(s, callee)
     return called(s, module, call, partial(_unseen_forward, s, module, call))
+
+
+@function("torch.utils.checkpoint.checkpoint")
+def _checkpoint_unknown(s: TorchState, call: Call) -> Value | None:
+    """Only one that we cannot see, since a seen one would seem to save what is really computed again."""
+    block = call.get(0, "function")
+    if type(block) is not Object or block.role is not None or block.call is None or s.forward is None:
+        return None
+    return _call_unknown(s, block, call.with_args(call.args[1:], {}))
 
 
 @method(Tensor, "__call__")

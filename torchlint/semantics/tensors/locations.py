@@ -96,7 +96,14 @@ def _first_input(call: ModuleCalled) -> Value | None:
 
 
 def _has_weights(module: Module) -> bool:
-    return any(part.layer in WITH_WEIGHTS or part.tensors for part in module.subtree())
+    return any(
+        part.layer in WITH_WEIGHTS or part.tensors or _is_from_a_network(part) for part in module.subtree()
+    )
+
+
+def _is_from_a_network(part: Module) -> bool:
+    owner = part.value.owner.role if part.value.owner is not None else None
+    return bool(part.network or (type(owner) is Module and owner.network))
 
 
 def _scattering(call: ModuleCalled | None, tensor: Tensor) -> ModuleCalled | None:

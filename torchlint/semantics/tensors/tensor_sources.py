@@ -23,7 +23,7 @@ from torchlint.model.core.values import (
 )
 from torchlint.model.torch.devices import CPU, GPU, Place
 from torchlint.model.torch.placement import MadeOnCpu
-from torchlint.model.torch.roles import Tensor
+from torchlint.model.torch.roles import Module, Tensor
 from torchlint.model.torch.tensors import GradFlagSet, VolatileFlag
 from torchlint.semantics.registry import function
 from torchlint.semantics.state import TorchState
@@ -78,13 +78,23 @@ def made(s: TorchState, name: str, call: Call, place: Place = CPU) -> Value:
         default = ((TRUE, default_device.current(s)),)
     if converts and given and place is CPU:
         default = locations.of_tensor(s, given[0][1]) if given[0][0] is TRUE else locations.SOMEWHERE
-    elif name in ("tensor", "as_tensor") and not _is_host_data(data, copied=name == "tensor"):
+    elif name in ("tensor", "as_tensor") and not (
+        _is_host_data(data, copied=name == "tensor")
+        or (name == "tensor" and _is_a_setting_of_a_layer(s, data))
+    ):
         default = locations.SOMEWHERE  # it keeps the device of a tensor
     tensor = _fresh(s, name, call, default, [data] if converts else [])
     unplaced = constant(call.get(None, "device") or NONE, ...) is None and not (converts and given)
     if unplaced and "out" not in call.keywords and tensor.places[0][1] is CPU:
         s.m.emit(MadeOnCpu(tensor, name, call, placement.in_forward(s)), call.site)
     return tensor.value
+
+
+def _is_a_setting_of_a_layer(s: TorchState, data: Value) -> bool:
+    """What a module's constructor is given, or reads from another object, and has never used as a tensor."""
+    frame = s.m.frame
+    is_building = getattr(frame.function, "name", "") == "__init__" and frame.receiver is not None
+    return is_building and type(frame.receiver and frame.receiver.role) is Module and data.role is None
 
 
 def _is_host_data(data: Value, copied: bool = False) -> bool:
