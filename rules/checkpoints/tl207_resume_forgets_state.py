@@ -49,6 +49,7 @@ def check(trace: Trace) -> Iterator[Finding]:
     if not trace.all(Loaded):
         return
     judged: set[tuple[Role, Loaded]] = set()
+    restarting: set[ast.AST] = set()
     steps: list[Stepped | SchedulerStepped] = [*trace.all(Stepped), *trace.all(SchedulerStepped)]
     for step in steps:
         owner = step.optimizer if isinstance(step, Stepped) else step.scheduler
@@ -60,7 +61,8 @@ def check(trace: Trace) -> Iterator[Finding]:
                 continue
             if isinstance(owner, Optimizer):
                 yield from _of_optimizer(trace, owner, loop, load)
-            elif _restarts(trace, owner, loop):
+            elif loop.site.node not in restarting and _restarts(trace, owner, loop):
+                restarting.add(loop.site.node)  # one cure serves all the kinds that an option picks among
                 yield from _of_scheduler(trace, owner, loop, load)
 
 

@@ -150,6 +150,10 @@ def _switches(frame: Site, function: ast.FunctionDef, is_dropout: bool) -> Itera
     rate = _rate(frame.node) if is_dropout and isinstance(frame.node, ast.Call) else None
     if rate is not None:
         yield rate
+    if not is_dropout and isinstance(frame.node, ast.Call):
+        # A caller on the way may have set the rate to zero.
+        passed = (*frame.node.args, *(each.value for each in frame.node.keywords))
+        yield from (each for each in passed if guesses.DROPOUT_SWITCH.fits(getattr(each, "id", "")))
 
 
 def _may_follow_mode(

@@ -7,7 +7,7 @@ from torchlint.knowledge.layers import WITH_WEIGHTS
 from torchlint.knowledge.mixing import FOLLOWING_THE_FIRST, ON_ONE_DEVICE, TAKING_CPU_SCALARS
 from torchlint.model.core.facts import Options
 from torchlint.model.core.guards import FALSE, TRUE, Guard
-from torchlint.model.core.values import Call, Function, roles
+from torchlint.model.core.values import Call, External, Function, roles
 from torchlint.model.torch.devices import (
     AS_LOADED,
     CPU,
@@ -253,7 +253,9 @@ def _after_unseen_module(
         # Some other method, or a layer that unseen code has made.
         return _after_unseen_function(s, operation, placed) if module.opaque else locations.SOMEWHERE
     inputs = [item for item in placed if item[0].tensor.stands_for is None]
-    if guesses.LOSS_FUNCTION.fits(*module.clues) and module.value.cls is None and len(call.args) == 2:
+    # A library's loss may move its labels, as those of pytorch-metric-learning do.
+    is_plain = module.value.cls is None and type(module.built and module.built.callee) is not External
+    if guesses.LOSS_FUNCTION.fits(*module.clues) and is_plain and len(call.args) == 2:
         direct = [item for item in inputs if item[0].tensor.value in call.args]
         _note_meetings(s, operation, "mse_loss", direct)
     places = of_module(s, module)
