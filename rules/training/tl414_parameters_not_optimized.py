@@ -13,6 +13,8 @@ from torchlint.api import (
     ModeSet,
     Module,
     ModuleBuilt,
+    Operand,
+    Operation,
     Optimizer,
     OptimizerBuilt,
     Related,
@@ -75,14 +77,24 @@ def _all_optimizers(trace: Trace, step: Stepped) -> list[Optimizer]:
 
 def _layers(trace: Trace, backward: Backward) -> Iterator[Module]:
     for operation, guard in backward.reached.items():
-        layer, weights = operation.module, [each for each in operation.operands if each.slot == "params"]
-        if layer and weights and layer.layer.startswith(_LEARNED):
+        for weight in operation.operands:
+            if (layer := _learner(operation, weight)) is None:
+                continue
             # An option may switch a term of the loss off, but none may freeze the layer.
-            is_learning = weights[0].needs_grad & operation.grad_enabled
-            if trace.always(is_learning, given=backward.guard & guard & operation.guard) and trace.proves(
-                guard & operation.guard, backward
-            ):
+            runs = guard & operation.guard
+            is_learning = weight.needs_grad & operation.grad_enabled
+            if trace.always(is_learning, given=backward.guard & runs) and trace.proves(runs, backward):
                 yield layer
+
+
+def _learner(operation: Operation, weight: Operand) -> Module | None:
+    """One of torch's layers, or a loss with a parameter that starts at random, such as class centres."""
+    if weight.slot == "params":
+        return operation.module if operation.module and operation.module.layer.startswith(_LEARNED) else None
+    owner, made = weight.tensor.module, weight.tensor.origin
+    start = made.operands[0].tensor.origin if made and made.name == "Parameter" and made.operands else None
+    is_random = start is not None and start.name in ("randn", "rand")
+    return owner if is_random and owner is not None and _is_in_a_loss(owner) else None
 
 
 def _is_left_out(trace: Trace, layer: Module, built: OptimizerBuilt, optimizers: list[Optimizer]) -> bool:
@@ -111,7 +123,9 @@ def _is_left_out(trace: Trace, layer: Module, built: OptimizerBuilt, optimizers:
     # Initialising by hand leaves it new. Copying into it, or any later write, does not.
     writes = (each for each in trace.all(Write) if each.index > built.index or "copy_" in each.site.code)
     written = {(weight := without_alias(each.tensor)).stands_for or weight.module for each in writes}
-    written |= {each.module for each in trace.all(MemberSet) if each.module is layer}
+    written |= {
+        layer for each in trace.all(MemberSet) if each.module is layer and not _is_its_own_setup(each)
+    }
     sources = (trace.source, *trace.sight.imported)
     is_written = not written.isdisjoint(around) or any(map(assigns_data, sources))
     return (loaded | flagged | resting).isdisjoint(around) and not is_written
@@ -126,3 +140,7 @@ def _is_handed_on(trace: Trace, module: Module) -> bool:
     takers = [each.call for each in trace.all(Escaped) if each.role is module]
     only_torch = takers and all(each is not None and each.name.startswith("torch.nn.") for each in takers)
     return module.value in trace.sight.out_of_sight and not only_torch
+
+
+def _is_its_own_setup(write: MemberSet) -> bool:
+    return write.module.value.cls is not None and getattr(write.site.function, "name", "") == "__init__"

@@ -92,7 +92,9 @@ TRANSFORM = Guess(
     "transform(?!er)|augment|crop|flip|^random|mel|spec|collat|preprocess|resize|normalize|dataset|extract"
 )
 MODEL_PART = Guess(
-    "embed|posit|encod|decod|loss|criterion|attention|attn|filter|sample|grid|anchor|pool|head|block|layer|net|model|rope|rotary|warp|ssim|stft"
+    "emb|posit|encod|decod|loss|criterion|attention|attn|filter|sample|grid|anchor|pool|head|block|layer|net"
+    "|model|rope|rotary|warp|ssim|stft",
+    unless="ensembl|assembl",
 )
 KEPT_ON_HOST = Guess("len|size|shape|count|num|idx|ind|ids?$|step|^[tnk]$|scale|weight", unless="^edge_")
 LAYER = Guess(
