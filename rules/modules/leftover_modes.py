@@ -22,6 +22,7 @@ from torchlint.api import (
     Trace,
     constant,
     on_gpu,
+    same_code,
 )
 
 from ..shared import layer_kinds, module_use
@@ -53,7 +54,7 @@ def updates(trace: Trace, call: ModuleCalled, backward: Backward) -> bool:
         optimizer = step.optimizer
         owners = [held.module for held in optimizer.held if held.module is not None]
         if not any(owner.holds(module) or owner in (module.unwrapped(), *wrapped) for owner in owners):
-            in_part = not optimizer.complete or any(module.holds(owner) for owner in owners)
+            in_part = not optimizer.complete or any(_shares_a_part(module, owner) for owner in owners)
             if not in_part or not _was_training(trace, call):
                 continue
         cleared = [
@@ -64,6 +65,11 @@ def updates(trace: Trace, call: ModuleCalled, backward: Backward) -> bool:
         switched = [event for event in trace.between(call, step, ModeSet) if event.module.overlaps(module)]
         return not any(trace.always(event, backward) for event in [*cleared, *switched])
     return False
+
+
+def _shares_a_part(model: Module, owner: Module) -> bool:
+    """The parts that train may be gathered in a list of their own."""
+    return model.holds(owner) or any(model.holds(link.child) for link in owner.children)
 
 
 def is_frozen(trace: Trace, module: Module) -> bool:
@@ -199,7 +205,18 @@ def _holds_midway(test: ast.If, loop: Loop) -> bool:
             int(stop),
         ) if name == counter and not test.orelse:
             return bound + isinstance(op, ast.Gt) < stop - 1
+        case (
+            ast.For(ast.Name(counter), ast.Call(args=limits)),
+            ast.Compare(ast.Name(name), [ast.GtE() | ast.Gt()], [start]),
+            _,
+        ) if name == counter and not test.orelse and not isinstance(start, ast.Constant):
+            # From some epoch on, unless that is spelled as the loop's own end.
+            return not any(same_code(_without_offset(start), _without_offset(each)) for each in limits)
     return False
+
+
+def _without_offset(node: ast.expr) -> ast.expr:
+    return node.left if isinstance(node, ast.BinOp) and isinstance(node.op, (ast.Add, ast.Sub)) else node
 
 
 def served_another_purpose(trace: Trace, change: ModeSet, call: ModuleCalled) -> bool:

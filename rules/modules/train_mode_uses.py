@@ -50,7 +50,10 @@ def is_part_of_training(trace: Trace, call: ModuleCalled) -> bool:
                 return True
     function = call.site.function
     draws = function is not None and guesses.DRAWS_SAMPLES.fits(*mentions(call.site.source, function).names)
-    if draws and sum(trace.possible(built, call) for built in trace.all(OptimizerBuilt)) > 1:
+    if (
+        draws
+        and len({each.site.node for each in trace.all(OptimizerBuilt) if trace.possible(each, call)}) > 1
+    ):
         return True
     return any(call.module.overlaps(generator) for generator in trace.shared(_generators))
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from torchlint.api import (
     CPU,
+    FALSE,
     UNKNOWN_PLACE,
     Atom,
     Escaped,
@@ -29,6 +30,8 @@ from torchlint.api import (
     on_gpu,
     roles,
 )
+
+from .layer_kinds import is_weighted_layer
 
 
 class LateMove(NamedTuple):
@@ -59,6 +62,8 @@ def _examine(
 ) -> Iterator[LateMove]:
     leaves = move.guard & on_gpu(move.after)
     earlier = [e for e in trace.before(move, ModuleMoved) if _same_weights(e, module, move)]
+    if move.module.holds(module) and _leaves_a_layer(module, earlier):
+        earlier = []
     escapes = [
         event
         for event in trace.before(move, Escaped)
@@ -109,6 +114,17 @@ def _examine(
             yield LateMove(build, move, source, False)
             return
     yield LateMove(build, move, None, carried)
+
+
+def _leaves_a_layer(module: Module, moves: list[ModuleMoved]) -> bool:
+    """Only parts were moved, as a pretrained trunk is by its loader, and a layer that trains is in none."""
+    trained = (each for each in module.subtree() if is_weighted_layer(each) and each.frozen is FALSE)
+    return bool(moves) and any(
+        each.built
+        and not each.built.get(None, "device")
+        and not any(move.module.holds(each) for move in moves)
+        for each in trained
+    )
 
 
 def _same_counts(first: Guard, second: Guard) -> set[Atom]:

@@ -26,6 +26,7 @@ from torchlint.api import (
     UnseenCall,
     Weights,
     Write,
+    guesses,
     may_touch_gradients,
     may_use_optimizer,
     weights_of,
@@ -176,7 +177,10 @@ def is_unseen(event: Event) -> bool:
 
 
 def may_use_scaler(event: Event) -> bool:
-    return isinstance(event, (UnseenCall, Escaped))
+    """Any unseen code may, but for a model or a loss that is called."""
+    if not isinstance(event, (UnseenCall, Escaped)):
+        return False
+    return event.call is None or not guesses.MODEL_OR_LOSS.fits(event.call.name)
 
 
 def shared_pass(first: Event, second: Event) -> Iteration | None:

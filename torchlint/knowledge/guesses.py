@@ -66,6 +66,7 @@ WRAPPER_CLASS = Guess("Parallel|DP|Wrap|Averaged", any_case=False)
 PARALLEL_CLASS = Guess(r"^(?!torch\.).*(DataParallel|DDP)$", unless="shard", any_case=False)
 HEAD = Guess(r"(^|_)(fc|head|classifier|predictor)$", any_case=False)
 LOSS = Guess("criteri|loss")
+MODEL_OR_LOSS = Guess("^(model|net|network|loss|criterion)$")
 LOSS_FUNCTION = Guess("criterion|loss_?f")
 OPTIMIZER = Guess(r"(^|_)(opt|optim|optimi[sz]er)s?([A-Z0-9]\w*|_\w+)?$|optimi[sz]er", unless="sched")
 OPTIMIZER_CLASS = Guess(
