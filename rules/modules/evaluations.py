@@ -4,6 +4,7 @@ import ast
 
 from torchlint.api import (
     FALSE,
+    AtomKind,
     Const,
     DropoutApplied,
     Escaped,
@@ -76,8 +77,11 @@ def follows_training(trace: Trace, call: ModuleCalled) -> bool:
 
 def only_looked_at(trace: Trace, call: ModuleCalled) -> Guard:
     """Where its result is only looked at."""
-    if not call.guard.implies(call.grad_enabled):
-        return call.guard & ~call.grad_enabled
+    # A context that we cannot see into may switch gradients off, which is no evidence that it does.
+    doubts = frozenset(atom for atom in call.grad_enabled.atoms if atom.kind is AtomKind.DOUBTFUL)
+    enabled = call.grad_enabled.sometimes(doubts)
+    if not call.guard.implies(enabled):
+        return call.guard & ~enabled
     uses = trace.shared(module_use.Uses)
     if call in uses.differentiated or _pass_of(call) in trace.shared(_trained_sites) or not call.result:
         return FALSE

@@ -39,7 +39,8 @@ def can_skip(event: Event, given: Event, cures: list[Event]) -> bool:
         for atom in cured.atoms - both.atoms
         if atom.kind not in (AtomKind.OPAQUE, AtomKind.DOUBTFUL) or _is_switch(atom)
     )
-    return bool(both & ~cured.sometimes(settings))
+    skipped = both & ~cured.sometimes(settings)
+    return bool(skipped) and all(atom.kind is not AtomKind.LOST for atom in skipped.atoms)
 
 
 def _is_switch(atom: Atom) -> bool:

@@ -53,7 +53,9 @@ def check(trace: Trace) -> Iterator[Finding]:
         steps = (each for each in trace.after(built, Stepped) if each.optimizer in own and each.iteration)
         # A loop that raises for this kind of schedule does not come round again.
         step = next((each for each in steps if trace.proves(built, each) and _is_repeated(each)), None)
-        if step is not None and not _may_be_stepped(trace, built) and not _sets_the_rate(step):
+        if step is None or _is_replaced(trace, built):
+            continue
+        if not _may_be_stepped(trace, built) and not _sets_the_rate(step):
             message = (
                 f"nothing steps this `{getattr(scheduler.value.cls, 'name', scheduler.kind)}`, so the "
                 "learning rate keeps its first value for the whole run; call its `step()` after the "
@@ -74,6 +76,18 @@ def _why_lightning_leaves_it(trace: Trace, built: SchedulerBuilt) -> str:
 
 def _is_repeated(step: Stepped) -> bool:
     return any(each.number or each.loop.once for each in step.iterations)
+
+
+def _is_replaced(trace: Trace, built: SchedulerBuilt) -> bool:
+    """Another of the same kind and optimizer is stepped, so this one is only left over."""
+    own = built.scheduler
+    optimizers = {optimizer for _, optimizer in own.optimizers}
+    return any(
+        each.scheduler.kind == own.kind
+        and any(optimizer in optimizers for _, optimizer in each.scheduler.optimizers)
+        and trace.possible(built, each)
+        for each in trace.after(built, SchedulerStepped)
+    )
 
 
 def _sets_the_rate(step: Stepped) -> bool:

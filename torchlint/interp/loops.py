@@ -43,6 +43,8 @@ if TYPE_CHECKING:
 
 Body = Callable[[Value], None]
 _INDEXED_RANGE = 4
+_SPELLED_OUT = 8
+"""The letters of a recipe, such as `"CBR"` for a convolution, a batch norm and a ReLU."""
 _PASSES_THAT_TELL = 2
 """More steps of training or evaluation than these show nothing new."""
 
@@ -262,6 +264,8 @@ def _known(m: Machine, iterable: Value, node: ast.AST) -> Sequence | None:
         return iterable if iterable.items or iterable.exact else None
     if type(iterable) is Mapping:
         return containers.pairs_of(m, iterable, node, "keys")
+    if type(iterable) is Const and type(iterable.value) is str and len(iterable.value) <= _SPELLED_OUT:
+        return m.sequence(node, "list", [Const(letter) for letter in iterable.value])
     if type(iterable) is Choice:
         return _known_choice(m, iterable, node)
     if type(iterable) is Adapter:

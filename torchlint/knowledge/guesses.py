@@ -192,7 +192,7 @@ SHARDING = Guess("accelerat|lightning|fabric|IterableDataset|shard|partition|spl
 # What unseen code may do
 
 NO_GRAD = Guess("no_?grad|inference_mode", any_case=False)
-MAY_SWITCH_GRADIENTS = Guess("context|ctx|grad")
+MAY_SWITCH_GRADIENTS = Guess("context|ctx|(?<!auto)grad")
 ABOUT_GRAD_MODE = Guess("grad|inference", any_case=False)
 MAY_SET_MODE = Guess(
     r"train|eval|mode(?!l)|fit|freez|test|valid|predict|infer|set|switch|phase|step|prepare|able",
@@ -279,6 +279,7 @@ REBUILDS = Guess(
 )
 ONLY_IN_NOTEBOOKS = Guess("^(IPython|ipywidgets|get_ipython|matplotlib_inline|set_matplotlib_formats)$")
 ONLY_EXPORTED = Guess(r"ONNX|Onnx|TRT|End2End|Export|Deploy", any_case=False)
+ONLY_MEASURES = Guess(r"(Score|Metrics?|Accuracy|Meter)$|^m?(IoU|IOU)$", unless="loss", any_case=False)
 ONLY_TIMES = Guess("speed_?test|test_?speed|throughput|latency")
 EPOCHS = Guess("epoch")
 BATCH_COUNT = Guess(r"(max|total|train|training|warm_?up)_?(steps|iters)$|steps_per_epoch|stepping_batches")

@@ -53,12 +53,16 @@ def called(s: TorchState, module: Module, call: Call, run: Callable[[], Value]) 
     # An inner `forward` that writes gets a pass of its own, as we may lose its result on the way out.
     writes = module.value.cls is not None and s.memo.get("last_write", -1) > event.index
     outermost = (s.forward.module if s.forward else module).lineage()[-1].value.cls
-    if outermost is not None and guesses.ONLY_EXPORTED.fits(outermost.name):
+    if outermost is not None and _is_never_trained(outermost.name):
         return event.result
     if writes or (is_seen and outer is None):
         outputs = _with_kept_outputs(s, module, event.result, call) if writes else event.result
         autograd.assume_backward(s, outputs, call.site, ~_evaluating(s, module))
     return event.result
+
+
+def _is_never_trained(class_name: str) -> bool:
+    return guesses.ONLY_EXPORTED.fits(class_name) or guesses.ONLY_MEASURES.fits(class_name)
 
 
 def _with_kept_outputs(s: TorchState, module: Module, result: Value, call: Call) -> Value:
