@@ -175,7 +175,7 @@ class Machine:
 
     def emit(self, event: EventT, where: ast.AST | Site) -> EventT:
         frame = self.frame
-        event.site = where if type(where) is Site else Site(frame.source, where, frame.site)
+        event.site = where if isinstance(where, Site) else Site(frame.source, where, frame.site)
         event.guard = self.path
         event.index = len(self.events)
         event.run = self.run

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from torchlint.interp import attributes, calls, conditions, containers, loops, names, namespaces, operators
 from torchlint.model.core.guards import FALSE, TRUE, AtomKind, Guard
 from torchlint.model.core.settings import ANY, PATH_METHODS, STRING_METHODS, has_settings, readings
+from torchlint.model.core.sites import Deferred
 from torchlint.model.core.values import (
     NONE,
     Bound,
@@ -178,10 +179,11 @@ def _filter_or_map(m: Machine, call: Call) -> Value | None:
         return None
     function, iterable = call.args
     made = m.sequence(call.node, "generator", [])
+    site = Deferred(call.site.source, call.node, call.site.caller)
 
     def visit(item: Value) -> None:
         start = m.path
-        result = item if constant(function, 1) is None else calls.call_with(m, function, [item], call.node)
+        result = item if constant(function, 1) is None else calls.invoke(m, function, Call(site, [item], {}))
         m.path = start
         if call.name == "builtins.map":
             containers.add(m, made, result)

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from torchlint.model.core.sites import Site
+from torchlint.model.core.sites import Deferred, Site
 from torchlint.model.core.trace import Trace
 from torchlint.model.core.values import Function
 from torchlint.syntax.calls import NOT_LITERAL, argument, last_name, literal
@@ -73,8 +73,8 @@ def may_suspend(site: Site) -> bool:
 def may_go_on(site: Site) -> bool:
     """Whether the program may outlive an error at `site`, or go on without coming here."""
     for frame in site.stack():
-        if may_suspend(frame):
-            return True  # it may never be resumed this far
+        if isinstance(frame, Deferred) or may_suspend(frame):
+            return True  # it may never be run this far
         for outer in frame.source.ancestors(frame.node):
             if getattr(outer, "handlers", None) or _jumps(getattr(outer, "finalbody", [])):
                 return True

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from typing import final
 
 from torchlint.syntax.source import Source
 
 _QUOTE_LIMIT = 60
 
 
-@final
 class Site:
     """A node of a file. `caller` is the call that entered the function which holds the node."""
 
@@ -68,3 +66,9 @@ class Site:
 
     def __repr__(self) -> str:
         return f"{self.source.path}:{self.line}"
+
+
+class Deferred(Site):
+    """A call that the walk makes at once, and Python only when its result is read, as under `map`."""
+
+    __slots__ = ()
