@@ -192,7 +192,7 @@ def _against_constant(m: Machine, name: str, subject: Object, constant: Any, nod
         subject.tests = {}
     if key not in subject.tests:
         few = len(subject.tests) < budgets.EXCLUSIVE_CONSTANTS
-        guard = m.space.fresh(_kind(subject) if few else AtomKind.OPAQUE, node, subject)
+        guard = m.space.fresh(_kind(subject) if few or subject.is_lost else AtomKind.OPAQUE, node, subject)
         for other, equal in subject.tests.items() if few else ():
             if isinstance(other, tuple) and other[0] == "Eq" and not isinstance(other[1], Value):
                 guard &= ~equal

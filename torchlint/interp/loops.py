@@ -335,6 +335,11 @@ def _targets(node: ast.AST) -> set[str]:
 
 def element(m: Machine, iterable: Value, node: ast.AST, number: int | None) -> Value:
     """An element for the first pass (0), a later one (1), or any (None)."""
+    if type(iterable) is Choice and _is_text(iterable):
+        # Only some recipes make sense, and we cannot tell which letters go together.
+        letter = Object(node)
+        letter.is_lost, letter.builtin = True, "str"
+        return letter
     if type(iterable) is Choice:
         return m.fork(iterable, lambda option: element(m, option, node, number))
     if type(iterable) is Adapter:
@@ -367,6 +372,15 @@ def element(m: Machine, iterable: Value, node: ast.AST, number: int | None) -> V
     unknown = Object(node)
     unknown.operator, unknown.operands = "element", (iterable,)
     return unknown
+
+
+def _is_text(choice: Choice) -> bool:
+    """A string on some path, such as a default, and nothing that we know better on any other."""
+    options = [option for _, option in choice.options]
+    return any(type(constant(each)) is str for each in options) and all(
+        isinstance(each, Const) or (type(each) is Object and each.role is None and each.cls is None)
+        for each in options
+    )
 
 
 def _next_of_own(m: Machine, method: Function, iterator: Object, node: ast.AST) -> Value:
