@@ -272,8 +272,8 @@ def is_left_by_another_evaluation(trace: Trace, call: ModuleCalled) -> bool:
     own = {frame.node for frame in call.site.stack()}
     switches = [each for each in uses.mode_changes(call) if not each.training]
     return all(
-        each.site.caller is not None and each.site.caller.node not in own for each in switches
-    ) and all(
-        any(other.module.overlaps(each.module) for other in trace.between(each, call, ModuleCalled))
+        each.site.caller is not None
+        and each.site.caller.node not in own
+        and any(other.module.overlaps(each.module) for other in trace.between(each, call, ModuleCalled))
         for each in switches
     )

@@ -83,10 +83,14 @@ def check(trace: Trace) -> Iterator[Finding]:
 
 def _by_any_way(one_pass: Event, passes: list[Iterated | LoaderRestarted]) -> Guard:
     """One loop may get the loader with or without a progress bar, under a test that decides nothing."""
-    found = FALSE
+    found, role = FALSE, getattr(one_pass, "role", None)
     for each in passes:
-        if each.site.node is one_pass.site.node and each.iteration is one_pass.iteration:
-            found |= each.guard if each.role is getattr(one_pass, "role", None) else FALSE
+        if (
+            each.site.node is one_pass.site.node
+            and each.iteration is one_pass.iteration
+            and each.role is role
+        ):
+            found |= each.guard
     return found
 
 

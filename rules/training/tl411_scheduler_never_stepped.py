@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from torchlint.api import (
     Call,
     Finding,
+    Optimizer,
     Related,
     SchedulerBuilt,
     SchedulerStepped,
@@ -53,7 +54,7 @@ def check(trace: Trace) -> Iterator[Finding]:
         steps = (each for each in trace.after(built, Stepped) if each.optimizer in own and each.iteration)
         # A loop that raises for this kind of schedule does not come round again.
         step = next((each for each in steps if trace.proves(built, each) and _is_repeated(each)), None)
-        if step is None or _is_replaced(trace, built):
+        if step is None or _is_replaced(trace, built, own):
             continue
         if not _may_be_stepped(trace, built) and not _sets_the_rate(step):
             message = (
@@ -78,12 +79,10 @@ def _is_repeated(step: Stepped) -> bool:
     return any(each.number or each.loop.once for each in step.iterations)
 
 
-def _is_replaced(trace: Trace, built: SchedulerBuilt) -> bool:
+def _is_replaced(trace: Trace, built: SchedulerBuilt, optimizers: list[Optimizer]) -> bool:
     """Another of the same kind and optimizer is stepped, so this one is only left over."""
-    own = built.scheduler
-    optimizers = {optimizer for _, optimizer in own.optimizers}
     return any(
-        each.scheduler.kind == own.kind
+        each.scheduler.kind == built.scheduler.kind
         and any(optimizer in optimizers for _, optimizer in each.scheduler.optimizers)
         and trace.possible(built, each)
         for each in trace.after(built, SchedulerStepped)

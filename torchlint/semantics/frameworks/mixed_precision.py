@@ -29,16 +29,18 @@ def _is_on_a_plain_gpu(built: Call) -> bool:
     return is_plain and constant(built.get(None, "accelerator")) != "cpu" and "plugins" not in built.keywords
 
 
+def _has_precision(s: TorchState, built: Call | None, names: tuple[object, ...]) -> Guard:
+    if built is None or not _is_on_a_plain_gpu(built):
+        return FALSE
+    return _is_one_of(s, built.get(None, "precision"), names)
+
+
 def lightning_autocasts(s: TorchState, built: Call | None) -> Guard:
-    return (
-        _is_one_of(s, built.get(None, "precision"), _MIXED) if built and _is_on_a_plain_gpu(built) else FALSE
-    )
+    return _has_precision(s, built, _MIXED)
 
 
 def lightning_scales(s: TorchState, built: Call | None) -> Guard:
-    if built is None or not _is_on_a_plain_gpu(built):
-        return FALSE
-    return _is_one_of(s, built.get(None, "precision"), _FLOAT16)
+    return _has_precision(s, built, _FLOAT16)
 
 
 def accelerator_scales(s: TorchState, accelerator: Object, call: Call) -> Guard:
@@ -69,6 +71,7 @@ def trainer_scales(s: TorchState, built: Call) -> Guard:
 
 
 def note_scaling(s: TorchState, given: Value, where: Guard, asked_at: Call | None) -> None:
-    for guard, optimizer in roles(given, Optimizer) if where is not FALSE and asked_at else ():
-        assert asked_at is not None
+    if where is FALSE or asked_at is None:
+        return
+    for guard, optimizer in roles(given, Optimizer):
         s.m.emit(ScalingImplied(optimizer, where & guard), asked_at.site)
