@@ -10,6 +10,7 @@ from torchlint.api import (
     FALSE,
     TRUE,
     Escaped,
+    Function,
     Guard,
     MemberSet,
     Module,
@@ -71,7 +72,9 @@ def losses_by_kind(trace: Trace) -> dict[str, list[Operation]]:
     found: dict[str, list[Operation]] = {}
     for operation in trace.all(Operation):
         name = operation.module.layer if operation.module else operation.name
-        if operation.call is not None and ("oss" in name or "entropy" in name or "kl_" in name):
+        if operation.call is None or isinstance(operation.call.callee, Function):
+            continue  # one of the project's own, which only shares a name with torch's
+        if "oss" in name or "entropy" in name or "kl_" in name:
             found.setdefault(kind_of(operation), []).append(operation)
     return found
 

@@ -65,6 +65,13 @@ def _sets_modes(trace: Trace) -> bool:
     )
 
 
+def may_have_been_switched(trace: Trace, call: ModuleCalled) -> bool:
+    """An `eval()` came last, on a path that we can no longer compare with the call's."""
+    if all(atom.kind is not AtomKind.LOST for atom in call.guard.atoms):
+        return False
+    return any(not change.training for change in trace.shared(module_use.Uses).mode_changes(call)[:1])
+
+
 def follows_training(trace: Trace, call: ModuleCalled) -> bool:
     """Whether the model was trained, and nothing has set its mode since."""
     uses = trace.shared(module_use.Uses)

@@ -241,7 +241,7 @@ def served_another_purpose(trace: Trace, change: ModeSet, call: ModuleCalled) ->
     # A resumed run differs from a fresh one only by the `eval()` that was pasted in with the loading code.
     return bool(call.guard & call.in_train_mode) and any(
         load.owner.role is change.module
-        and load.guard is change.guard
+        and load.guard.implies(change.guard)
         and load.site.caller is change.site.caller
         for load in trace.before(change, StateLoaded)
     )

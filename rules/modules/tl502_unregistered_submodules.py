@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from torchlint.api import Finding, Module, ModuleCalled, Related, Trace, finding_at, rule
+from torchlint.api import Finding, Module, ModuleCalled, Related, Trace, finding_at, guesses, rule
 
 from ..shared import layer_kinds
 from . import registration_edits, unregistered
@@ -18,12 +18,15 @@ def check(trace: Trace) -> Iterator[Finding]:
         weighted = [
             layer for layer in layers if layer_kinds.has_weights(layer) or _is_unseen_layer(trace, layer)
         ]
-        culprits = weighted or [layer for layer in layers if layer_kinds.follows_mode(layer)]
+        buffered = [layer for layer in layers if any(part.tensors for part in layer.subtree())]
+        culprits = weighted or buffered or [layer for layer in layers if layer_kinds.follows_mode(layer)]
         if not culprits or _hides_one_model(holding, culprits[0]):
             continue
         damage = (
             "they are not trained, moved or saved with the module"
             if weighted
+            else "their buffers are not moved or saved with the module"
+            if buffered
             else "`eval()` does not reach them"
         )
         message = (
@@ -38,8 +41,14 @@ def check(trace: Trace) -> Iterator[Finding]:
 
 
 def _is_unseen_layer(trace: Trace, layer: Module) -> bool:
-    """An instance of a class that we cannot see, which is named like a layer and called like one."""
-    made = layer.value.call
+    """An instance of a class that we cannot see, which is named like a layer and called like one.
+
+    So is each of the `layers` that a constructor is given.
+    """
+    made, value = layer.value.call, layer.value
+    if value.operator == "element" and getattr(whole := value.operands[0], "is_parameter", False):
+        is_called = value in trace.shared(unregistered.called_values)
+        return is_called and guesses.GIVEN_LAYERS.fits(*whole.clues)
     if made is None or made.node not in trace.shared(_called_products):
         return False
     if made.name == "copy.deepcopy":

@@ -47,7 +47,7 @@ def _in_train_mode(trace: Trace) -> Iterator[_Evaluation]:
         if not call.in_train_mode and not evaluations.is_never_switched(trace, call, model):
             continue
         evaluating = evaluations.only_looked_at(trace, call)
-        if not evaluating:
+        if not evaluating or evaluations.may_have_been_switched(trace, call):
             continue
         in_train_mode = uses.unwrapped(call).in_train_mode
         if call.in_train_mode and evaluating & ~in_train_mode:

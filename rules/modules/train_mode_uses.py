@@ -48,6 +48,8 @@ def is_part_of_training(trace: Trace, call: ModuleCalled) -> bool:
                 return bool(uses.backwards)
             if isinstance(event, ModuleCalled) and event in uses.differentiated and _repeats(call, event):
                 return True
+    if _is_switched_back(trace, call):
+        return False
     function = call.site.function
     draws = function is not None and guesses.DRAWS_SAMPLES.fits(*mentions(call.site.source, function).names)
     if (
@@ -56,6 +58,15 @@ def is_part_of_training(trace: Trace, call: ModuleCalled) -> bool:
     ):
         return True
     return any(call.module.overlaps(generator) for generator in trace.shared(_generators))
+
+
+def _is_switched_back(trace: Trace, call: ModuleCalled) -> bool:
+    """A function that ends with `train()` and trains nothing takes itself to have run in eval mode."""
+    site = module_use.caller_outside(call)
+    change = next((each for each in trace.after(call, ModeSet) if each.module.overlaps(call.module)), None)
+    if change is None or not change.training or site.function is None or site.caller is None:
+        return False
+    return change.site.caller is site.caller and change.site.statement is site.function.body[-1]
 
 
 def is_transductive(layer: Module) -> bool:
@@ -81,14 +92,23 @@ def _generators(trace: Trace) -> set[Module]:
     """Modules whose output is judged by a module that has another optimizer."""
     uses = trace.shared(module_use.Uses)
     groups = [built.modules for built in trace.all(OptimizerBuilt)]
+    losses: dict[Module, set[ast.AST]] = {}
+    for call, backwards in uses.differentiated.items():
+        losses.setdefault(call.module, set()).update(each.site.node for each in backwards)
     found: set[Module] = set()
     for critic in uses.differentiated if len(groups) > 1 else ():
+        if len(losses[critic.module]) == 1 and _is_called_once(uses, critic):
+            continue  # a head with its own optimizer learns along with its trunk
         rivals = [group for group in groups if any(module.overlaps(critic.module) for module in group)]
         for _, tensor in (option for value in critic.call.args for option in roles(value, Tensor)):
             maker = _maker(uses, tensor.origin) if rivals else None
             if maker and not any(module.overlaps(maker.module) for group in rivals for module in group):
                 found.add(maker.module)
     return found
+
+
+def _is_called_once(uses: module_use.Uses, call: ModuleCalled) -> bool:
+    return all(each.site.node is call.site.node for each in uses.differentiated if each.module is call.module)
 
 
 def _maker(uses: module_use.Uses, operation: Operation | None, depth: int = 3) -> ModuleCalled | None:

@@ -113,11 +113,11 @@ def _is_left_to_torch(trace: Trace, holding: Holding) -> bool:
                 if guesses.LISTS_PARAMETERS.fits(method.name):
                     return False
                 used = True
-    called = trace.shared(_called_values)
+    called = trace.shared(called_values)
     return used or any(item in called for _, item in holding.items)
 
 
-def _called_values(trace: Trace) -> set[Value]:
+def called_values(trace: Trace) -> set[Value]:
     return {call.module.value for call in trace.all(ModuleCalled)}
 
 

@@ -95,9 +95,10 @@ def _takes_the_next_step_s_turn(call: ModuleCalled, sides: dict[_Meeting, int | 
     shared = [meeting for meeting, side in sides.items() if side is None and meeting.event.run is call.run]
     steps = {each.event.iteration.loop for each in shared if each.kind == "forward" and each.event.iteration}
     loop = next((each.loop for each in call.iterations if each.loop in steps), None)
-    if loop is None or call.guard.meets(call.grad_enabled):
+    lacks_caller = call.run.kind == "method" and not steps
+    if (loop is None and not lacks_caller) or call.guard.meets(call.grad_enabled):
         return False
-    later = (each for each in shared if call.index < each.event.index < loop.end)
+    later = (each for each in shared if call.index < each.event.index < (loop or call.run).end)
     return next((each.kind for each in later), "forward") == "forward"
 
 
@@ -109,9 +110,17 @@ def _unanswered(trace: Trace, sides: dict[_Meeting, int | None]) -> set[Event]:
             groups.setdefault((meeting.kind, side), []).append(meeting.event)
     found: set[Event] = set()
     for (kind, side), own in groups.items():
-        answers = groups.get((kind, 1 - side))
+        # A rank that is 0 unless a launcher sets it seems to let every process into its branch.
+        unsure = (each.event for each, other in sides.items() if other is None and each.kind == kind)
+        opposite = [each for each in unsure if _is_other_branch(trace, each, own)]
+        answers = [*groups.get((kind, 1 - side), ()), *opposite]
         found.update(_surplus(trace, _once(own), _once(answers), side) if answers else own)
     return found
+
+
+def _is_other_branch(trace: Trace, event: Event, others: list[Event]) -> bool:
+    tests = set(trace.shared(Ranks).tests_in(event.guard))
+    return any(tests & each.guard.atoms and not trace.possible(event, each) for each in others)
 
 
 def _once(events: list[Event]) -> list[Event]:

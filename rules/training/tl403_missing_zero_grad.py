@@ -78,6 +78,8 @@ def _is_never_cleared(updates: Updates, backward: Backward, step: Stepped) -> bo
         iteration = iteration.outer  # one step for the whole loop, so the loop around it must clear
         if iteration is None:
             return False
+    while iteration is not None and iteration.outer is not None and _runs_just_once(iteration):
+        iteration = iteration.outer
     if iteration is not None:
         return _repeats(updates, step, iteration) and _piles_up(updates, backward, step, iteration)
     if any(frame.node is step.site.node for frame in backward.site.stack()):
@@ -86,6 +88,11 @@ def _is_never_cleared(updates: Updates, backward: Backward, step: Stepped) -> bo
         cured = any(isinstance(event, GradientsCleared) or is_unseen(event) for event in inside)
         return step.optimizer.kind == "LBFGS" and not cured
     return _is_own_update(updates, step) and updates.trace.proves(backward, step)
+
+
+def _runs_just_once(iteration: Iteration) -> bool:
+    """As `for _ in range(critic_steps)` does where that is 1."""
+    return iteration.loop.passes == 1 and not iteration.loop.summarised
 
 
 def _is_own_update(updates: Updates, step: Stepped) -> bool:

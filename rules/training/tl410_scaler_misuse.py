@@ -7,6 +7,7 @@ from torchlint.api import (
     AtomKind,
     Backward,
     Clipped,
+    Escaped,
     Event,
     Finding,
     Fix,
@@ -159,7 +160,9 @@ def _not_scaled(updates: Updates) -> Iterator[Misuse]:
     trace = updates.trace
     for step in trace.all(Stepped):
         before = (each for each in updates.alongside(step) if each.run is step.run and each.precedes(step))
-        if not scaling.is_active(step.scaler, step) or any(map(may_use_scaler, before)):
+        if not scaling.is_active(step.scaler, step) or any(
+            may_use_scaler(each, step.scaler) and trace.possible(each, step) for each in before
+        ):
             continue
         for backward in updates.sources(step):
             # A loss that the caller made may have been scaled there.
@@ -187,7 +190,7 @@ def _early_update(updates: Updates) -> Iterator[Misuse]:
     for update in updates.trace.all(ScalerUpdated):
         checks: list[Event] = []
         for event in updates.earlier(update) if scaling.is_active(update.scaler, update) else ():
-            if may_use_scaler(event):
+            if may_use_scaler(event, update.scaler):
                 break
             if isinstance(event, (Stepped, Unscaled)) and event.scaler is update.scaler:
                 checks.append(event)
@@ -236,7 +239,10 @@ def _missing_update(updates: Updates) -> Iterator[Misuse]:
         for event in updates.later(first) if scaling.is_active(first.scaler, first) else ():
             if isinstance(event, ScalerUpdated) and _are_two(event.scaler, first.scaler):
                 continue
-            if may_use_scaler(event) or (isinstance(event, ScalerUpdated) and trace.always(event, first)):
+            is_updated = isinstance(event, ScalerUpdated) and trace.always(event, first)
+            # What only some steps hand the optimizer to, such as an evaluation, does not update for all.
+            is_rare = isinstance(event, Escaped) and not trace.always(event, first)
+            if is_updated or (may_use_scaler(event, first.scaler) and not is_rare):
                 break
             if isinstance(event, ScalerUpdated):
                 cures.append(event)

@@ -8,24 +8,30 @@ from operator import attrgetter
 
 from torchlint.api import (
     Backward,
+    Bound,
     Clipped,
     Escaped,
     Event,
+    Function,
     GradientRead,
     GradientsCleared,
     Iteration,
     LossScaled,
+    Object,
     Optimizer,
     Role,
     Run,
+    Scaler,
     ScaleRead,
     ScalerUpdated,
     Stepped,
     Trace,
     Unscaled,
     UnseenCall,
+    Value,
     Weights,
     Write,
+    contents,
     guesses,
     may_touch_gradients,
     may_use_optimizer,
@@ -176,11 +182,31 @@ def is_unseen(event: Event) -> bool:
     return isinstance(event, (UnseenCall, Escaped, Write))
 
 
-def may_use_scaler(event: Event) -> bool:
-    """Any unseen code may, but for a model or a loss that is called."""
+def may_use_scaler(event: Event, scaler: Scaler | None) -> bool:
+    """Unseen code may, if it is named for that or is given a way to the scaler."""
     if not isinstance(event, (UnseenCall, Escaped)):
         return False
-    return event.call is None or not guesses.MODEL_OR_LOSS.fits(event.call.name)
+    call = event.call
+    if call is None or scaler is None or guesses.SCALER.fits(call.name):
+        return True
+    if guesses.MODEL_OR_LOSS.fits(call.name):
+        return False
+    receiver = event.receiver if isinstance(event, UnseenCall) else None
+    return any(_leads_to(each, scaler) for each in (*call.values(), call.callee, receiver) if each)
+
+
+def _leads_to(value: Value, scaler: Scaler) -> bool:
+    """It is the scaler, what that was read from or given to, or the project's own, which may hold it."""
+    for _, item in contents(value):
+        if item is scaler.value or item is scaler.value.owner or isinstance(item, (Function, Bound)):
+            return True
+        if isinstance(item, Object) and item.role is None:
+            made = item.call.values() if item.call else ()
+            if item.cls is not None or item.is_lost or scaler.value in made:
+                return True
+            if guesses.SCALER.fits(*item.clues):
+                return True
+    return False
 
 
 def shared_pass(first: Event, second: Event) -> Iteration | None:

@@ -81,6 +81,9 @@ def _lone_updates(trace: Trace, backwards: list[Backward]) -> Iterator[Found]:
     """A function that makes one update stands for the loop of a caller that is not in view."""
     looped = {event.site.node for event in backwards if _around(event)}
     runs = {event.run for event in backwards if event.site.node not in looped}
+    scaled = [step for step in trace.all(Stepped) if step.scaler]
+    looped.update(step.site.node for step in scaled if _around(step))
+    runs.update(step.run for step in scaled if step.site.node not in looped)
     for run in trace.runs:
         if run in runs and run.function is not None and run.kind != "class" and not run.hypothetical:
             yield Found(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 from torchlint.engine.jobs import Job
 from torchlint.engine.registry import all_rules
@@ -13,13 +14,22 @@ from torchlint.project.imports import Project
 from torchlint.syntax.source import Source
 
 _FILES_REMEMBERED = 16
-_Places = set[tuple[str, str, int, int]]
+_Place = tuple[str, int, int]
 
 
-def _places(code: str, finding: Finding) -> _Places:
-    """All that it names, since a rule may anchor one bug differently from inside and from outside."""
+class _Places(NamedTuple):
+    anchor: _Place
+    named: set[_Place]
+
+    def is_same_bug(self, other: _Places) -> bool:
+        """A rule may anchor one bug differently from inside and from outside. Two may name one layer."""
+        return self.anchor in other.named or other.anchor in self.named
+
+
+def _places(finding: Finding) -> _Places:
     sites = (finding.origin or finding.site, *(related.site for related in finding.related))
-    return {(code, site.source.path, site.line, getattr(site.node, "col_offset", 0)) for site in sites}
+    places = [(site.source.path, site.line, getattr(site.node, "col_offset", 0)) for site in sites]
+    return _Places(places[0], set(places))
 
 
 class ImportedFindings:
@@ -27,7 +37,7 @@ class ImportedFindings:
 
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._known: dict[tuple[object, ...], tuple[_Places, Dependencies]] = {}
+        self._known: dict[tuple[object, ...], tuple[list[_Places], Dependencies]] = {}
 
     def new_here(
         self, code: str, findings: Iterable[Finding], job: Job, used: Dependencies
@@ -37,10 +47,11 @@ class ImportedFindings:
             stack = finding.origin.stack() if finding.origin else ()
             sources = (site.source for site in stack if not site.source.is_program)
             inner = dict.fromkeys(source for source in sources if source is not finding.site.source)
-            if not any(_places(code, finding) & self._found_in(source, job, code, used) for source in inner):
+            known = (each for source in inner for each in self._found_in(source, job, code, used))
+            if not any(map(_places(finding).is_same_bug, known)):
                 yield finding
 
-    def _found_in(self, source: Source, job: Job, code: str, used: Dependencies) -> _Places:
+    def _found_in(self, source: Source, job: Job, code: str, used: Dependencies) -> list[_Places]:
         key = (source, job.target, job.pinned, job.source_roots, job.script_arguments, code)
         known = self._known.pop(key, None)
         if known is None or not self._project.is_current(known[1]):
@@ -51,15 +62,14 @@ class ImportedFindings:
         add_dependencies(used, dependencies)
         return places
 
-    def _check(self, source: Source, job: Job, code: str) -> tuple[_Places, Dependencies]:
+    def _check(self, source: Source, job: Job, code: str) -> tuple[list[_Places], Dependencies]:
         from torchlint.semantics.analysis import analyze
 
         imports = self._project.imports_for(source, job.source_roots)
-        places: _Places = set()
+        places: list[_Places] = []
         if imports.may_concern_torch():
             trace = analyze(source, imports, job.target, job.pinned, job.script_arguments)
             with suppress(Exception, SystemExit):  # that file's own check reports the crash
-                for finding in all_rules()[code].load().check(trace):
-                    places |= _places(code, finding)
+                places += map(_places, all_rules()[code].load().check(trace))
             trace.close()
         return places, imports.dependencies

@@ -223,7 +223,8 @@ def call_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
     if not isinstance(receiver, Object):
         is_constant = isinstance(receiver, Const)
         return containers.call_method(m, receiver, name, call) if is_constant else unseen(m, call, None)
-    if type(receiver) is Sequence or type(receiver) is Mapping or receiver.builtin == "str":
+    is_container = type(receiver) is Sequence or type(receiver) is Mapping or receiver.builtin == "str"
+    if is_container and name not in (receiver.attributes or ()):
         return containers.call_method(m, receiver, name, call)
     found = attributes.stored(m, receiver, name, call.node)
     if found is not None:
@@ -345,7 +346,7 @@ def _run_body(
 ) -> Value:
     node, home = function.definition, function.scope
     assert home.unit.source is not None
-    caller, start = m.frame, m.path
+    caller, start, first = m.frame, m.path, len(m.events)
     frame = m.frame = machine.Frame(home.unit.source, home, None if entry else call.site, caller)
     frame.function, frame.on_yield = function, on_yield
     frame.receiver = call.args[0] if call.args else None
@@ -379,6 +380,8 @@ def _run_body(
         return unseen(m, call, None) if not entry else NONE
     is_tangled = after is not start and len(after.atoms) > len(start.atoms) + budgets.PATH_GROWTH
     m.path = start if is_tangled and on_yield is None else after
+    if m.path is not after:
+        m.library.path_widened(m.events[first:], after)
     if len(frame.returns) == 1:
         result = frame.returns[0][1]
     else:

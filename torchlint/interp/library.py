@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterable
 from typing import Protocol
 
 from torchlint.model.core.events import Event
+from torchlint.model.core.guards import Guard
 from torchlint.model.core.values import Call, Class, External, Function, Object, Value
+from torchlint.syntax.source import Source
 
 Exit = Callable[[], None]
 
@@ -84,6 +86,12 @@ class Library(Protocol):
 
     def concerns(self, events: list[Event]) -> bool:
         """Whether any of them is about something with a role."""
+
+    def path_widened(self, events: list[Event], returned: Guard) -> None:
+        """A call's many ways to raise are forgotten. What it left where it `returned` now holds on all."""
+
+    def imported(self, source: Source) -> None:
+        """Another file is read for the first time. Those of its statements that bind no name never run."""
 
     def is_candidate(self, value: Value) -> bool:
         """Whether it is worth following among many alternatives, as each of a project's models is."""

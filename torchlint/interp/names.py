@@ -246,6 +246,7 @@ def unit_at(m: Machine, location: ProjectModule) -> Unit:
         if source is not None:
             m.space.sources.append(source)
             m.sight.imported.append(source)
+            m.library.imported(source)
     return m.units[key]
 
 

@@ -485,6 +485,8 @@ def _hasattr(m: Machine, call: Call) -> Value | None:
         flag.truth = conditions.test(
             m, holder, ("hasattr", name if name is not ... else call.args[1]), call.node
         )
+        if entry is not None and holder.cls is not None:
+            flag.truth |= entry[0].given(m.path)
         return flag
 
     subject = call.args[0]

@@ -103,6 +103,7 @@ LAYER = Guess(
     r"|bert|base_model|embeddings)$",
     any_case=False,
 )
+GIVEN_LAYERS = Guess("(^|_)(layers|blocks|stages|heads|experts|modules)$")
 LOSS_CLASS = Guess("Loss|Criterion", any_case=False)
 PLAIN_LOSS = Guess(r"^(criterion|loss_?(f|fn|fct|func|function))$")
 LOSS_SETTING = Guess("weight|average|reduc|ignore|margin")

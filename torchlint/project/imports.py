@@ -196,6 +196,8 @@ class ImportResolver:
             module = self._module_in(folder, top)
             if module is None or (rest and module.directory is None):  # `utils/utils.py` is no `utils.io`
                 continue
+            if rest and module.file is not None and self.child(module, rest[0]) is None:
+                continue  # `depth/models/depth` is no `depth.models`
             if self._is_plausible(module, top, folder, importer_file):
                 found.append(module)
                 if module.file is not None:

@@ -13,10 +13,10 @@ from torchlint.knowledge import guesses
 from torchlint.knowledge.frameworks import TYPICAL_NETWORK
 from torchlint.knowledge.tensor_api import FACTORIES
 from torchlint.model.core.events import Event, Stored, UnseenCall
-from torchlint.model.core.guards import TRUE
+from torchlint.model.core.guards import TRUE, Guard
 from torchlint.model.core.values import Call, Class, External, Function, Object, Sequence, Value
 from torchlint.model.torch.loaders import Loader
-from torchlint.model.torch.modules import Parameters
+from torchlint.model.torch.modules import ModeSet, Parameters
 from torchlint.model.torch.optimizers import Optimizer, Scheduler
 from torchlint.model.torch.roles import Module, ModuleCalled, Operation, Tensor
 from torchlint.model.torch.tensors import Write
@@ -25,7 +25,7 @@ from torchlint.semantics import annotated, inference, registry, spellings, torch
 from torchlint.semantics.frameworks import hooks, recognition, trainers
 from torchlint.semantics.registry import MEMBERS, function_handlers, member_handlers
 from torchlint.semantics.state import TorchState
-from torchlint.semantics.tensors import autograd, tensor_calls, tensor_syntax
+from torchlint.semantics.tensors import autograd, grad_mode, tensor_calls, tensor_syntax
 from torchlint.shapes.ranks import of_rank
 from torchlint.syntax.mentions import mentions
 from torchlint.syntax.source import Source
@@ -193,6 +193,15 @@ class Dispatcher(TorchState):
 
     def concerns(self, events: list[Event]) -> bool:
         return any(type(event) not in (Stored, UnseenCall) for event in events)
+
+    def path_widened(self, events: list[Event], returned: Guard) -> None:
+        switched = dict.fromkeys(event.module for event in events if type(event) is ModeSet)
+        for part in (part for module in switched for part in module.subtree()):
+            if len(modes := part.training.options(returned)) == 1:
+                self.m.write(part.training, modes[0][1], None)
+
+    def imported(self, source: Source) -> None:
+        grad_mode.note_import(self, source)
 
     def is_candidate(self, value: Value) -> bool:
         return self.is_layer(value) or isinstance(value.role, (Optimizer, Scheduler, Loader, Parameters))

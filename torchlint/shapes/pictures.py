@@ -152,7 +152,13 @@ def _to_tensor(dtype: str) -> Transform:
 
 
 describes("ToTensor", _TRANSFORMS)(partial(_to_tensor, FLOAT))
-describes("PILToTensor ToImage", _TRANSFORMS)(partial(_to_tensor, "uint8"))
+describes("PILToTensor", _TRANSFORMS)(partial(_to_tensor, "uint8"))
+
+
+@describes("ToImage", _TRANSFORMS)
+def _to_image() -> Transform:
+    """A tensor keeps its leading axes, as the frames of a clip."""
+    return Transform(lambda x: Form(tuple(x), "uint8") if type(x) is Picture else Form())
 
 
 @describes("ToDtype ConvertImageDtype", _TRANSFORMS)

@@ -7,7 +7,7 @@ import re
 from torchlint.interp import conditions
 from torchlint.knowledge.frameworks import FAMILIES, MODELS, is_foreign
 from torchlint.model.core.guards import Guard
-from torchlint.model.core.values import NO, Call, External, Object, Value, constant, roles
+from torchlint.model.core.values import NO, Call, Class, External, Object, Value, constant, roles
 from torchlint.model.torch.modules import ParametersSwapped
 from torchlint.model.torch.roles import Module
 from torchlint.semantics.frameworks.framework_objects import Driver
@@ -37,6 +37,8 @@ def _may_place(call: Call) -> bool:
 @unseen
 def _from_library(s: TorchState, call: Call, receiver: Value | None, result: Object) -> bool | None:
     dotted = _dotted(call, receiver)
+    if isinstance(receiver, Class) and call.name == "from_pretrained":
+        dotted = next((f"{base}.{call.name}" for base in receiver.unseen_bases if "Pipeline" in base), dotted)
     if is_foreign(dotted):
         result.builtin = "array"  # as for all that other frameworks make
         return False

@@ -12,6 +12,7 @@ from torchlint.model.core.values import NONE, YES, Call, Class, External, Functi
 from torchlint.semantics.registry import context, function, method
 from torchlint.semantics.state import TorchState
 from torchlint.syntax.mentions import mentions
+from torchlint.syntax.source import Source
 
 
 class GradMode(Role):
@@ -46,6 +47,14 @@ def _manager(s: TorchState, call: Call) -> Value:
         elif isinstance(user, ast.Assign):  # it acts at once, but a `with` may yet undo that
             switch(s, m.path & flag, FALSE)
     return GradMode(flag, ~flag).attach(Object(call.node)).value
+
+
+def note_import(s: TorchState, source: Source) -> None:
+    """A file that switches gradients off does so for its importer, which may have switched them on since."""
+    for statement in source.tree.body if source is not s.m.source else ():
+        match statement:
+            case ast.Expr(ast.Call(ast.Attribute(attr="set_grad_enabled"), [ast.Constant(False)])):
+                switch(s, FALSE, s.m.space.fresh(AtomKind.DOUBTFUL, statement))
 
 
 @function("torch.is_grad_enabled")

@@ -34,9 +34,12 @@ def of_tensor(s: TorchState, tensor: Tensor) -> Options[Place]:
     value = tensor.value
     if value.key == "grad" and value.owner is not None and type(value.owner.role) is Tensor:
         return of_tensor(s, value.owner.role)
-    if s.forward is None:
-        return tensor.places
     places = tensor.places
+    if value.tests and (passed := tensor.passed_type_tests) is not TRUE and not is_unknown(places):
+        # Where it was found to be something else, such as an array, it is on no device.
+        places = [*((guard & passed, place) for guard, place in places), (~passed, UNKNOWN_PLACE)]
+    if s.forward is None:
+        return places
     if is_unknown(places):
         return _of_input(s, tensor)
     if left_on_cpu(places) and (wrapper := _scattering(s.forward, tensor)) is not None:

@@ -49,6 +49,8 @@ def operate(s: TorchState, operator: str, operands: list[Value], node: ast.AST) 
         return autograd.apply(s, OperationSpec(operator), slots, s.m.site(node), promote=False)
     comparing = operator in _COMPARISONS
     left, right = operands[0], operands[-1]
+    if comparing and None in (constant(left, ...), constant(right, ...)):
+        return None  # `x != None` is one of Python's booleans
     for operand in operands:
         if operand.role is None:
             autograd.join_blurred(s, operand)
