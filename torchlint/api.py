@@ -33,7 +33,8 @@ from torchlint.model.torch.devices import (
     on_gpu,
 )
 from torchlint.model.torch.distributed import (
-    JOINED, Collective, EpochSet, LoaderHandedOver, LoaderRestarted, RankGiven, Sampler, SamplerBuilt,
+    JOINED, Collective, EpochSet, LoaderHandedOver, JobSpread, LoaderRestarted, RankGiven, Sampler,
+    SamplerBuilt,
 )
 from torchlint.model.torch.functions import (
     CustomFunction, FunctionApplied, FunctionContext, FunctionMethodRan, is_integer, is_marked,
@@ -85,7 +86,8 @@ __all__ = [
     "Checkpoint", "CheckpointUsed", "Loaded", "Part", "Saved", "StateDict", "StateLoaded", "StateTaken",
     "AS_LOADED", "CPU", "GPU", "UNKNOWN_PLACE", "Device", "Place", "away_from_cpu", "is_surely_gpu",
     "left_on_cpu", "on_cpu", "on_gpu", "JOINED", "Collective", "EpochSet", "LoaderHandedOver",
-    "LoaderRestarted", "RankGiven", "Sampler", "SamplerBuilt", "CustomFunction", "FunctionApplied",
+    "JobSpread", "LoaderRestarted", "RankGiven", "Sampler", "SamplerBuilt", "CustomFunction",
+    "FunctionApplied",
     "FunctionContext", "FunctionMethodRan", "is_integer", "is_marked", "Loader", "BaseInitialised",
     "ContainerSet", "DropoutApplied", "MemberSet", "ModeSet", "ModuleBuilt", "ModuleConstructed",
     "ModuleMoved", "Parameters", "PlainContainer", "Clipped", "GradientRead", "GradientRetained",

@@ -18,6 +18,7 @@ from torchlint.api import (
     Role,
     Saved,
     Scheduler,
+    SchedulerBuilt,
     SchedulerStepped,
     StateDict,
     StateLoaded,
@@ -36,16 +37,12 @@ from torchlint.api import (
 
 from ..shared.ingredients import ingredients, range_of
 from ..shared.whole_runs import has_state, is_handed_on
-
-_BY_POSITION = (
-    "StepLR", "MultiStepLR", "CosineAnnealingLR", "CosineAnnealingWarmRestarts", "OneCycleLR", "CyclicLR",
-    "LinearLR", "PolynomialLR", "LambdaLR", "SequentialLR",
-)  # fmt: skip
-"""Schedules for which the rate of an epoch does not follow from that of the one before."""
+from . import own_schedules
 
 
 @rule("TL207", "resume-forgets-state", "warning")
 def check(trace: Trace) -> Iterator[Finding]:
+    yield from _kept_from_lightning(trace)
     if not trace.all(Loaded):
         return
     judged: set[tuple[Role, Loaded]] = set()
@@ -57,6 +54,8 @@ def check(trace: Trace) -> Iterator[Finding]:
             if (owner, load) in judged or not trace.possible(load, step):
                 continue
             judged.add((owner, load))
+            if (count := own_schedules.count_from_zero(trace, step, loop)) is not None:
+                yield from _of_own_schedule(trace, count, loop, load)
             if _may_be_restored(trace, owner, load):
                 continue
             if isinstance(owner, Optimizer):
@@ -129,7 +128,7 @@ def _restarts(trace: Trace, scheduler: Scheduler, loop: Loop) -> bool:
     built = scheduler.built
     if (
         built is None
-        or scheduler.kind not in _BY_POSITION
+        or scheduler.kind not in own_schedules.BY_POSITION
         or built.open_keywords
         or "last_epoch" in built.keywords
     ):
@@ -160,3 +159,24 @@ def _of_scheduler(trace: Trace, scheduler: Scheduler, loop: Loop, load: Loaded) 
         Related(loop.site, "training goes on here"),
     ]
     yield from finding_at(trace, scheduler.built.site, message, related)
+
+
+def _of_own_schedule(trace: Trace, count: Stored, loop: Loop, load: Loaded) -> Iterator[Finding]:
+    message = (
+        f"training goes on from a saved epoch, but `{count.site.code}`, which sets the learning rate, counts "
+        "from zero again; save and restore it"
+    )
+    related = [Related(count.site, "it counts here"), Related(loop.site, "training goes on here")]
+    yield from finding_at(trace, load.site, message, related)
+
+
+def _kept_from_lightning(trace: Trace) -> Iterator[Finding]:
+    resume = own_schedules.lightning_resume(trace)
+    for built in trace.all(SchedulerBuilt) if resume else ():
+        if resume is not None and own_schedules.is_kept_from_lightning(trace, built):
+            message = (
+                "Lightning saves only the schedulers that `configure_optimizers` returns, so this one starts "
+                "again when a run is resumed; return it"
+            )
+            related = [Related(resume, "training goes on from a checkpoint here")]
+            yield from finding_at(trace, built.site, message, related)

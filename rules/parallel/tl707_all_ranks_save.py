@@ -7,10 +7,13 @@ from torchlint.api import (
     DISTRIBUTED,
     Atom,
     AtomKind,
+    Backward,
     Const,
     Counter,
+    Event,
     External,
     Finding,
+    JobSpread,
     Object,
     Related,
     Saved,
@@ -33,7 +36,8 @@ _JOINING = ("init_process_group",)
 
 @rule("TL707", "all-ranks-save", "warning")
 def check(trace: Trace) -> Iterator[Finding]:
-    wraps = [each for each in trace.all(Wrapped) if each.wrapper.layer == DISTRIBUTED]
+    wraps: list[Event] = [each for each in trace.all(Wrapped) if each.wrapper.layer == DISTRIBUTED]
+    wraps += trace.all(JobSpread)
     groups = (call for source in {each.site.source for each in wraps} for call in source.calls_to(_JOINING))
     if any(calls.literal(calls.argument(call, "world_size")) == 1 for call in groups):
         return
@@ -62,14 +66,18 @@ def check(trace: Trace) -> Iterator[Finding]:
             yield from finding_at(trace, save.site, message, [Related(wrap.site, "the job is distributed")])
 
 
-def _reaches_other_ranks(trace: Trace, wrap: Wrapped, save: Saved) -> bool:
+def _reaches_other_ranks(trace: Trace, wrap: Event, save: Saved) -> bool:
     ranks = trace.shared(Ranks)
     elsewhere = ranks.split(save.guard & wrap.guard)[1]
     if not elsewhere:
         return False
-    tests = [each for each in elsewhere.atoms - wrap.guard.atoms if _may_skip(each, save)]
+    # All ranks train, so what lay on the way to a backward pass keeps none from the save.
+    trained = [each for each in trace.between(wrap, save, Backward) if not each.assumed][-1:]
+    passed = wrap.guard.atoms.union(*(each.guard.atoms for each in trained))
+    tests = [each for each in elsewhere.atoms - passed if _may_skip(each, save)]
     # Beside a test of the rank, any other may be the one that says whether there are ranks.
-    return not tests if ranks.tests_in(save.guard) else all(map(_is_alike_on_all_ranks, tests))
+    asks_rank = not passed.issuperset(ranks.tests_in(save.guard))
+    return not tests if asks_rank else all(map(_is_alike_on_all_ranks, tests))
 
 
 def _may_skip(test: Atom, save: Saved) -> bool:

@@ -98,11 +98,11 @@ def _examine(
         if any(trace.possible(later, leaves) for later in successors):
             return  # a new optimizer takes over
     loads = [load for load in trace.after(build, StateLoaded) if load.owner.role is optimizer]
-    sources: list[Event] = [load for load in loads if load.precedes(move) and not _reloads_itself(load)]
+    sources: list[Event] = [load for load in loads if load.precedes(move) and not reloads_itself(load)]
     sources += [build] if optimizer.kind == "Adagrad" else steps_before[:1]
     touched = _is_state_touched(trace, build)
     reloads = [load for load in loads if move.precedes(load)]
-    carried = touched or (bool(sources) and any(map(_reloads_itself, reloads)))
+    carried = touched or (bool(sources) and any(map(reloads_itself, reloads)))
     # A method that loads the state anew does nothing for another method that trains without calling it.
     reloads = [
         load for load in reloads if load.run is move.run or not steps or any(map(load.precedes, steps))
@@ -191,7 +191,7 @@ def _is_state_touched(trace: Trace, build: OptimizerBuilt) -> bool:
     return any(event.optimizer is build.optimizer for event in trace.after(build, OptimizerStateTouched))
 
 
-def _reloads_itself(load: StateLoaded) -> bool:
+def reloads_itself(load: StateLoaded) -> bool:
     return any(state.owner is load.owner for _, state in roles(load.state, StateDict))
 
 

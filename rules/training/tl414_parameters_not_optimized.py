@@ -28,7 +28,9 @@ from torchlint.api import (
     without_alias,
 )
 
+from ..shared.late_moves import reloads_itself
 from ..shared.whole_runs import is_in_a_program, root
+from .step_intervals import interval_tests
 from .updates import Updates
 from .weight_reuse import assigns_data
 
@@ -41,7 +43,9 @@ def check(trace: Trace) -> Iterator[Finding]:
     judged: set[ast.AST] = set()
     for step in trace.all(Stepped):
         built = step.optimizer.built
-        if built is None or built.site.node in judged or step.iteration is None or not is_in_a_program(step):
+        if built is None or built.site.node in judged or step.iteration is None:
+            continue
+        if not is_in_a_program(step) and not _is_a_whole_trainer(built, step):
             continue
         judged.add(built.site.node)
         # One that holds no module fits an input, through a network that is meant to stay.
@@ -64,6 +68,13 @@ def check(trace: Trace) -> Iterator[Finding]:
                 yield from finding_at(trace, built.site, message, related)
 
 
+def _is_a_whole_trainer(built: OptimizerBuilt, step: Stepped) -> bool:
+    """Its constructor builds the optimizer, and one of its methods is the loop, so no caller takes part."""
+    cls = step.run.instance.cls if step.run.instance else None
+    is_plain = cls is not None and set(cls.unseen_bases) <= {"builtins.object"}
+    return is_plain and built.run is step.run.parent
+
+
 def _all_optimizers(trace: Trace, step: Stepped) -> list[Optimizer]:
     """None at all unless each is seen whole."""
     events: list[OptimizerBuilt | Stepped] = [
@@ -76,14 +87,16 @@ def _all_optimizers(trace: Trace, step: Stepped) -> list[Optimizer]:
 
 
 def _layers(trace: Trace, backward: Backward) -> Iterator[Module]:
+    # Whichever layers run, the turn of the backward pass comes.
+    sooner_or_later = backward.guard.sometimes(frozenset(interval_tests(backward)))
     for operation, guard in backward.reached.items():
         for weight in operation.operands:
             if (layer := _learner(operation, weight)) is None:
                 continue
             # An option may switch a term of the loss off, but none may freeze the layer.
-            runs = guard & operation.guard
+            runs = guard.given(backward.guard) & operation.guard
             is_learning = weight.needs_grad & operation.grad_enabled
-            if trace.always(is_learning, given=backward.guard & runs) and trace.proves(runs, backward):
+            if trace.always(is_learning, given=backward.guard & runs) and trace.proves(runs, sooner_or_later):
                 yield layer
 
 
@@ -114,9 +127,11 @@ def _is_left_out(trace: Trace, layer: Module, built: OptimizerBuilt, optimizers:
         or any(each.opaque or _is_handed_on(trace, each) for each in around)
     ):
         return False
-    if guesses.AVERAGER.fits(*(name for each in around for name in each.value.clues)):
+    untrained = (each for each in around if not any(part and each.holds(part) for part in held))
+    if guesses.AVERAGER.fits(*(name for each in untrained for name in each.value.clues)):
         return False  # a target or a teacher
-    loaded = {each.owner.role for each in trace.all(StateLoaded, hypothetical=True)}
+    loads = trace.all(StateLoaded, hypothetical=True)
+    loaded = {each.owner.role for each in loads if not reloads_itself(each)}
     flagged = {each.module for each in trace.all(GradFlagSet, hypothetical=True)}
     trained = {each.module for each in trace.all(ModeSet) if each.training}
     resting = {each.module for each in trace.all(ModeSet)} - trained

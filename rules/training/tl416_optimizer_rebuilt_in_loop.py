@@ -41,6 +41,7 @@ def check(trace: Trace) -> Iterator[Finding]:
             unit
             and trace.always(built, given=iteration.guard)
             and not is_changed
+            and all(each.unwrapped().built for each in modules)
             and outlives(trace, modules, loop)
         ):
             message = (

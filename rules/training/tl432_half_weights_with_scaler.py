@@ -57,7 +57,10 @@ def _scaling(trace: Trace, step: Stepped, cast: ModuleCast) -> tuple[Guard, list
         # Where float16 is a framework's option that the cast takes no notice of, nobody need choose it.
         is_tied = not implied.enabled.atoms.isdisjoint((cast.guard & cast.to_half).atoms)
         if implied.optimizer is step.optimizer and (is_tied or trace.always(implied.enabled, given=step)):
-            return step.guard & implied.enabled, [Related(implied.site, "with float16, this uses a scaler")]
+            # The script may learn of float16 from its own option or from the framework, and asks only one.
+            asked = cast.to_half if cast.to_half.atoms <= implied.enabled.atoms else TRUE
+            reason = Related(implied.site, "with float16, this uses a scaler")
+            return step.guard & implied.enabled & asked, [reason]
     return FALSE, []
 
 

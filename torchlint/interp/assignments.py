@@ -30,7 +30,8 @@ def run_assign(m: Machine, node: ast.Assign) -> None:
     if type(value) is Const and m.iteration is not None and _updates_itself(node):
         value = _widened(m, value, node)
     is_unknown = type(value) is Object and value.call is not None and not value.label
-    if is_unknown and (declared := inspection.declared_type(node, m.frame.source)):
+    is_given = type(value) is Object and value.is_parameter and isinstance(node.targets[0], ast.Attribute)
+    if (is_unknown or is_given) and (declared := inspection.declared_type(node, m.frame.source)):
         value = type_hints.applied(m, value, declared, m.frame.scope, is_new=True)
     if m.path is not FALSE:
         for target in node.targets:

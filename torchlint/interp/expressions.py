@@ -21,7 +21,8 @@ from torchlint.interp import (
     operators,
 )
 from torchlint.model.core.guards import FALSE, TRUE, Guard
-from torchlint.model.core.values import NONE, Choice, Const, Function, Mapping, Object, Value
+from torchlint.model.core.settings import ANY
+from torchlint.model.core.values import NONE, Choice, Const, Function, Mapping, Object, Value, constant
 
 if TYPE_CHECKING:
     from torchlint.interp.machine import Machine
@@ -88,7 +89,20 @@ def _unknown(m: Machine, node: ast.expr) -> Value:
 
 
 def _subscript(m: Machine, node: ast.Subscript) -> Value:
-    return items.read(m, evaluate(m, node.value), evaluate(m, node.slice), node)
+    value = items.read(m, evaluate(m, node.value), evaluate(m, node.slice), node)
+    return _switch(m, node, value) if type(node.value) is ast.List else value
+
+
+def _switch(m: Machine, node: ast.Subscript, chosen: Value) -> Value:
+    """`["small", "large"][0]` is a setting, which the user changes by its index."""
+    is_name = type(chosen) is Const and type(chosen.value) is str and type(node.slice) is ast.Constant
+    if not is_name or m.is_exact or not m.takes_settings or not m.trains:
+        return chosen
+    if node not in m.switches:
+        option = m.switches[node] = Object(node)
+        option.is_option, option.given = True, ((TRUE, constant(chosen)), (TRUE, ANY))
+    m.sight.rests_on_settings = True
+    return m.switches[node]
 
 
 def _slice(m: Machine, node: ast.Slice) -> Value:

@@ -144,6 +144,8 @@ class Machine:
         """The decorators that gave a function back as it was."""
         self.takes_settings = True
         """False for a walk that goes by no config, default or candidate, on which a proof may rest."""
+        self.switches: dict[ast.AST, Object] = {}
+        """The settings that are written into the source."""
         self.is_exact = False
         """It goes as the program does by default: settings have values, and short loops are unrolled."""
         self.room = budgets.usual_room()

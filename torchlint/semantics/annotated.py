@@ -19,8 +19,8 @@ from torchlint.semantics.training import optimizers
 
 
 def value_of(s: TorchState, value: Object, kind: Value, build: Callable[[], Value]) -> Value:
-    if ("annotated", value) in s.memo:
-        known: Value = s.memo["annotated", value]
+    if ("annotated", value, kind) in s.memo:
+        known: Value = s.memo["annotated", value, kind]
         return known
     if type(kind) is External and unsettled.is_unsettled(value) and not value.is_parameter:
         _give_role(s, value, kind.name)
@@ -49,7 +49,7 @@ def value_of(s: TorchState, value: Object, kind: Value, build: Callable[[], Valu
         module_tree.place(s, module, locations.SOMEWHERE)
     if maker is None or guesses.LOADS_MODEL.fits(maker.name):
         module_state.forget_mode(s, module)
-    s.memo["annotated", value] = made
+    s.memo["annotated", value, kind] = made
     return made
 
 

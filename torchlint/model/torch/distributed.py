@@ -63,3 +63,8 @@ class Collective(Event):
     call: Call
     everyone: bool
     """False if it names a group, which may hold only some of the processes."""
+
+
+@dataclass(eq=False, repr=False)
+class JobSpread(Event):
+    """A framework was told to run the script once for each device."""

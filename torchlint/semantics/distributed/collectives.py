@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 
 from torchlint.model.core.guards import TRUE, AtomKind
-from torchlint.model.core.values import NONE, Call, External, Object, Sequence, Value, constant
+from torchlint.model.core.values import NONE, Call, External, Object, Sequence, Value, constant, roles
+from torchlint.model.torch.checkpoints import StateDict
 from torchlint.model.torch.distributed import JOINED, Collective, RankGiven
 from torchlint.model.torch.optimizers import Optimizer
 from torchlint.semantics import spellings
@@ -64,7 +65,10 @@ def _collective(s: TorchState, call: Call) -> None:
     received = call.get(1 if name == "gather_object" else 0, "object_list")
     if "object" in name and isinstance(received, Sequence):
         # The list now holds what other processes put in it.
-        s.m.change(received, "items", [(TRUE, Object(call.node)) for _ in received.items])
+        # A state dict that is broadcast is that of the same model in another process.
+        stays = [name.startswith("broadcast") and bool(roles(item, StateDict)) for _, item in received.items]
+        items = zip(stays, received.items, strict=True)
+        s.m.change(received, "items", [old if same else (TRUE, Object(call.node)) for same, old in items])
 
 
 @function("torch.distributed.new_group")

@@ -21,11 +21,12 @@ from torchlint.model.core.values import (
     Const,
     Object,
     Value,
+    constant,
     contents,
     presumed_role,
     roles,
 )
-from torchlint.model.torch.distributed import Collective
+from torchlint.model.torch.distributed import Collective, JobSpread
 from torchlint.model.torch.modules import ParametersSwapped
 from torchlint.model.torch.optimizers import (
     Clipped,
@@ -184,10 +185,19 @@ def _prepares(s: TorchState, call: Call, receiver: Object | None, count: str) ->
         scales = mixed_precision.accelerator_scales(s, receiver, call)
     else:
         scales = mixed_precision.lightning_scales(s, receiver.call)
+        _note_strategy(s, receiver.call)
     for value in given:
         mixed_precision.note_scaling(s, value, scales & ~helper.on_deepspeed, receiver.call)
     prepared = [m.fork(value, prepare) for value in given]
     return prepared[0] if len(prepared) == 1 else m.sequence(call.node, "tuple", prepared)
+
+
+def _note_strategy(s: TorchState, built: Call | None) -> None:
+    """Fabric's `ddp`, as a name or a class, unless it gets one device."""
+    strategy = built.get(None, "strategy") if built else None
+    name = constant(strategy) or getattr(getattr(strategy, "call", None), "name", "")
+    if built is not None and "ddp" in str(name).lower() and constant(built.get(None, "devices")) != 1:
+        s.m.emit(JobSpread(), built.site)
 
 
 @effect

@@ -40,6 +40,7 @@ from torchlint.semantics.registry import constructor, function, method, setter, 
 from torchlint.semantics.state import TorchState
 
 _NO_LAYERS = ("Parameter", "Buffer", "UninitializedParameter", "DataParallel")
+_ADDING_NO_LAYERS = ("torch.nn.", "builtins.", "abc.", "typing.", "huggingface_hub.")
 _MODEL_ZOOS = ("timm.models.", "torchvision.models.")
 _DROP_RATES = ("drop_rate", "drop_path_rate", "attn_drop_rate", "drop_connect_rate", "stochastic_depth_prob")
 
@@ -60,7 +61,7 @@ def _construct(
 ) -> bool:
     bases = cls.unseen_bases
     layers = [base[9:] for base in bases if base.startswith("torch.nn.") and base[9:10].isupper()]
-    foreign = [base for base in bases if not base.startswith(("torch.nn.", "builtins.", "abc.", "typing."))]
+    foreign = [base for base in bases if not base.startswith(_ADDING_NO_LAYERS)]
     like_module = guesses.MODULE_CLASS.fits(*foreign) or any(base.startswith(_MODEL_ZOOS) for base in foreign)
     has_forward = cls.lookup("forward") is not None and not any("Function" in base for base in foreign)
     if any(base.partition(".")[0] in OTHER_FRAMEWORKS for base in foreign):

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from functools import reduce
+from operator import or_
 
 from torchlint.interp import conditions
 from torchlint.model.core.guards import FALSE, TRUE
@@ -25,14 +27,15 @@ def _autocast(s: TorchState, manager: Value, node: ast.AST) -> Callable[[], None
     kinds = [(guard, constant(each)) for guard, each in s.m.options(device)]
     if all(kind not in ("cuda", None) for _, kind in kinds):
         return None
-    on_cuda = next((guard for guard, kind in kinds if kind == "cuda"), FALSE)
+    # The type of whatever device the script runs on is CUDA wherever there is a GPU.
+    on_cuda = reduce(or_, (guard for guard, kind in kinds if kind in ("cuda", None)))
     enabled = conditions.truth(s.m, call.get(0 if is_old else 2, "enabled") or YES, node)
     event = s.m.emit(Autocasting(enabled, FALSE if call.open_keywords else on_cuda), node)
     return lambda: setattr(event, "end", len(s.m.events))
 
 
 @observer_of("method", Module, "half", "float", "double", "bfloat16", "to", "type")
-def _cast(s: TorchState, module: Module, call: Call) -> None:
+def note_cast(s: TorchState, module: Module, call: Call) -> None:
     if call.name in dtypes.CASTS:
         to_half = TRUE if dtypes.CASTS[call.name] == "float16" else FALSE
         s.m.emit(ModuleCast(module, to_half, module.trainable), call.site)

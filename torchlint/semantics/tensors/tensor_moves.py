@@ -16,7 +16,7 @@ from torchlint.semantics import unsettled
 from torchlint.semantics.modules import module_state, module_tree
 from torchlint.semantics.registry import method, protocol
 from torchlint.semantics.state import TorchState
-from torchlint.semantics.tensors import autograd, devices, locations, tensor_sources
+from torchlint.semantics.tensors import autograd, devices, locations, precision, tensor_sources
 
 _MOVES = ("to", "cuda", "cpu")
 _CASTS = ("type", "type_as", "half", "double", "float", "bfloat16")
@@ -99,6 +99,8 @@ def _move_unsettled(s: TorchState, value: Object, call: Call) -> Value:
     module = module_tree.latent_module(s, value)
     if call.name in _MOVES:
         module_state.move(s, module, call)
+    if value.call is not None and s.forward is None:
+        precision.note_cast(s, module, call)
     result = _converted(s, value, call)
     if isinstance(result.role, Tensor):
         result.role.certain = False
