@@ -58,10 +58,10 @@ def _of_held_out_sets(trace: Trace) -> Iterator[Finding]:
         for _, option in alternatives(built.keywords.get("transform", NONE))
         if (random := _augmentation(option, _DEPTH))
     ]
-    trained = {random.node: option for is_training, _, option, random in augmented if is_training is True}
+    trained = {option: random.node for is_training, _, option, random in augmented if is_training is True}
     for is_training, built, option, random in augmented:
         # One object for both may be meant, as where nothing is classified.
-        if is_training is False and trained.get(random.node, option) is not option:
+        if is_training is False and option not in trained and random.node in trained.values():
             message = (
                 f"the held-out data gets the training set's `{random.name.rpartition('.')[2]}`, so its "
                 "scores are noisy and too low; give it a transform with nothing random"

@@ -22,6 +22,7 @@ from torchlint.api import (
     Site,
     StateLoaded,
     Trace,
+    UnseenCall,
     Value,
     alternatives,
     calls,
@@ -92,9 +93,17 @@ def only_looked_at(trace: Trace, call: ModuleCalled) -> Guard:
     uses = trace.shared(module_use.Uses)
     if call in uses.differentiated or _pass_of(call) in trace.shared(_trained_sites) or not call.result:
         return FALSE
-    if not uses.is_apart_from_training(call) or call in uses.graph_kept or call in uses.graph_handed_over:
+    if not uses.is_apart_from_training(call) or call in uses.graph_kept:
         return FALSE
-    return call.guard
+    # In a function for scoring, what gets the result is a metric unless its name says otherwise.
+    is_scoring = guesses.ONLY_SCORES.fits(getattr(module_use.caller_outside(call).function, "name", ""))
+    handed_over = trace.shared(_given_to_train) if is_scoring else uses.graph_handed_over
+    return FALSE if call in handed_over else call.guard
+
+
+def _given_to_train(trace: Trace) -> set[ModuleCalled]:
+    unseen = (each for each in trace.all(UnseenCall) if guesses.MAY_DIFFERENTIATE.fits(each.call.name))
+    return trace.shared(module_use.Uses).calls_given_to(unseen)
 
 
 def _trained_sites(trace: Trace) -> set[ast.AST]:
@@ -235,7 +244,8 @@ def worth_evaluating(trace: Trace, call: ModuleCalled, root: Module) -> list[Rel
         guesses.EVALUATING_FUNCTION.fits(getattr(frame.function, "name", "")) for frame in call.site.stack()
     )
     over_data = any(_is_loader(it.loop.iterable) for it in call.iterations)
-    return built if named or over_data or _is_expected_to_repeat(trace, call) else None
+    is_for_real = (named or over_data) and not _is_given_noise(call)
+    return built if is_for_real or _is_expected_to_repeat(trace, call) else None
 
 
 def _is_given_noise(call: ModuleCalled) -> bool:

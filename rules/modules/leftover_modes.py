@@ -89,8 +89,9 @@ def _was_training(trace: Trace, call: ModuleCalled) -> bool:
 
 
 def _is_only_one_switched(trace: Trace, call: ModuleCalled) -> bool:
-    """Whether the script has set the mode of no other model before this call."""
-    changes = trace.before(call, ModeSet)
+    """Whether the script has set the mode of no other model that it trains before this call."""
+    trained = {each.module for each in trace.shared(module_use.Uses).differentiated}
+    changes = [each for each in trace.before(call, ModeSet) if any(map(each.module.overlaps, trained))]
     own = {change.site.node for change in changes if change.module.overlaps(call.module)}
     return all(change.site.node in own for change in changes)  # one statement switches all candidates
 

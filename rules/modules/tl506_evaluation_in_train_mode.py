@@ -26,15 +26,17 @@ class _Evaluation(NamedTuple):
 
 @rule("TL506", "evaluation-in-train-mode", "error")
 def check(trace: Trace) -> Iterator[Finding]:
-    found: dict[tuple[Module, ast.stmt], _Evaluation] = {}
+    found: dict[tuple[Module | None, ast.AST], _Evaluation] = {}
     for each in _in_train_mode(trace):
         model, block = each.call.module.lineage()[-1], evaluations.whole_block(each.site)
-        first = found.setdefault((model, block), each)
+        # Which of several unseen models has such a layer is not known, so they share one finding.
+        key = (None, each.site.function or block) if each.effect == "unseen" else (model, block)
+        first = found.setdefault(key, each)
         if all(each.site.node is not at.node for at in (first.site, *(it.site for it in first.context))):
             first.context.append(Related(each.site, "it is evaluated here too"))
-    for (_, block), (call, site, effect, related, context) in found.items():
+    for call, site, effect, related, context in found.values():
         message = f"the model is evaluated in training mode, so {_DAMAGE[effect]}; call `eval()` first"
-        fix = mode_repairs.eval_first(trace, call, site, block)
+        fix = mode_repairs.eval_first(trace, call, site, evaluations.whole_block(site))
         yield from finding_at(trace, site, message, related, fix, context=context)
 
 

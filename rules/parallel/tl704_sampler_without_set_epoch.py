@@ -65,8 +65,11 @@ def check(trace: Trace) -> Iterator[Finding]:
             cures = [each for sampler, each in handed_over if sampler is build.sampler]
             if any(trace.possible(each, event) for each in cures):
                 continue
+            # Whatever lies on the way to the loop over epochs, some run gets there.
+            entry = next(each.guard for each in event.iterations if each.loop is epochs)
+            on_the_way = frozenset(entry.atoms - build.guard.atoms)
             if trace.proves(build.guard & build.shuffles, event) or trace.proves(
-                build.guard & build.shuffles, _by_any_way(event, passes)
+                build.guard & build.shuffles, _by_any_way(event, passes).sometimes(on_the_way)
             ):
                 message = (
                     "this sampler shuffles by epoch but is never told the current one, so every epoch "

@@ -22,6 +22,7 @@ from torchlint.api import (
     StateDict,
     StateLoaded,
     Stepped,
+    Tensor,
     Trace,
     Value,
     constant,
@@ -163,6 +164,8 @@ def _changed_sides(trace: Trace, build: OptimizerBuilt, module: Module, move: Mo
 def _same_weights(earlier: ModuleMoved, module: Module, move: ModuleMoved) -> bool:
     if earlier.module.holds(module, move.index):
         return True  # even if the later move is of another container that shares the part
+    if not earlier.module.confirmed and type(earlier.module.value.role) is Tensor:
+        return False  # an attribute that was only moved, and has been used as a tensor
     return module.holds(earlier.module, move.index) and earlier.module.overlaps(move.module, move.index)
 
 

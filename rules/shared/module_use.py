@@ -102,11 +102,6 @@ class Uses:
         values = [value for event in unseen for value in (*event.call.values(), event.receiver) if value]
         return self._calls_behind(_tensors(values), with_graph=True)
 
-    def calls_returned_by(self, function: ast.FunctionDef) -> set[ModuleCalled]:
-        """Calls whose graph a function of the checked file gives to its callers."""
-        returned = [node.value for node in ast.walk(function) if isinstance(node, ast.Return) and node.value]
-        return self._calls_behind(_tensors(it for node in returned for it in self.trace.values(node)), True)
-
     def _calls_behind(self, tensors: Iterable[Tensor], with_graph: bool) -> set[ModuleCalled]:
         seen: set[Operation] = set()
         pending = [step for tensor in tensors for step in (tensor.origin, *tensor.base.writes) if step]

@@ -102,7 +102,8 @@ def _is_own_update(updates: Updates, step: Stepped) -> bool:
     if cls is None:
         return False
     bases = {base.rpartition(".")[2] for base in cls.unseen_bases} - {"object", "Module", "ABC"}
-    owns_it = not bases and built is not None and built.run is run.parent and bool(step.optimizer.kind)
+    is_built_first = built is not None and built.run is run.parent and bool(step.optimizer.kind)
+    owns_it = not bases and (is_built_first or _builds_later(cls, step.optimizer))
     is_manual = (
         bases == {"LightningModule"} and run.function is not None and run.function.name == "training_step"
     )
@@ -119,6 +120,18 @@ def _is_own_update(updates: Updates, step: Stepped) -> bool:
     if any(_may_clear_elsewhere(source, cls, others) for source in _sources_of(cls)):
         return False
     return not any(is_unseen(each) or _may_clear(updates, each, step.optimizer, stepped) for each in events)
+
+
+def _builds_later(cls: Class, optimizer: Optimizer) -> bool:
+    """Another of its methods makes that attribute from a model's parameters, as at the start of a task."""
+    for base in cls.mro if optimizer.built is None else ():
+        source = base.scope.unit.source
+        for node in ast.walk(base.definition):
+            match node:
+                case ast.Assign([ast.Attribute(ast.Name("self"), name)], ast.Call() as made) if source:
+                    if name == optimizer.value.hint and "parameters" in mentions(source, made).methods:
+                        return True
+    return False
 
 
 def _sources_of(cls: Class) -> set[Source]:

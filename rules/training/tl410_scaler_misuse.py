@@ -195,7 +195,10 @@ def _early_update(updates: Updates) -> Iterator[Misuse]:
             if isinstance(event, (Stepped, Unscaled)) and event.scaler is update.scaler:
                 checks.append(event)
             elif isinstance(event, (LossScaled, ScalerUpdated)) and event.scaler is update.scaler:
-                if scaling.can_skip(update, event, checks) and scaling.coincide(updates.trace, event, update):
+                # One call that steps any of several optimizers also steps those that we lost among them.
+                is_forked = len({each.site.node for each in checks}) < len(checks)
+                is_idle = not is_forked and scaling.can_skip(update, event, checks)
+                if is_idle and scaling.coincide(updates.trace, event, update):
                     yield _idle_update(updates, update, event)
                 break
 

@@ -8,7 +8,7 @@ from functools import wraps
 from typing import TypeVar, cast
 
 from torchlint.syntax.calls import last_name
-from torchlint.syntax.mentions import mentions
+from torchlint.syntax.mentions import mentions, same_code
 from torchlint.syntax.source import Source
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., object])
@@ -194,6 +194,13 @@ def indexes_with_target(node: ast.AST, source: Source) -> bool:
 @kept_with_node
 def only_sets_its_target(node: ast.AST) -> bool:
     """As `for p in weights: p.grad = None`, which is cheap, and whose whole point is each single element."""
+    match node:
+        case ast.For(
+            ast.Tuple([ast.Name(key), _]),
+            ast.Call(ast.Attribute(table, "items")),
+            [ast.Assign([ast.Subscript(same, ast.Name(index))])],
+        ):
+            return key == index and same_code(table, same)  # each entry is converted, as by `.to(device)`
     if not isinstance(node, ast.For) or not isinstance(node.target, ast.Name):
         return False
     for statement in node.body:

@@ -16,6 +16,7 @@ from torchlint.model.core.settings import ANY, has_settings, readings, settled, 
 from torchlint.model.core.values import (
     NONE,
     Call,
+    Choice,
     Class,
     Const,
     Mapping,
@@ -197,6 +198,8 @@ def _named_network(s: TorchState, name: Value | None) -> str:
 @function("copy.deepcopy")
 def _deep_copy(s: TorchState, call: Call) -> Value | None:
     original = call.get(0)
+    if type(original) is Choice and all(isinstance(each.role, Module) for _, each in s.m.options(original)):
+        return s.m.fork(original, lambda one: _deep_copy(s, call.with_args([one])) or one)
     if not isinstance(original, Object) or not isinstance(original.role or original.latent, Module):
         return None
     source = module_tree.latent_module(s, original)

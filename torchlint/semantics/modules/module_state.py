@@ -65,7 +65,10 @@ def set_mode(s: TorchState, module: Module, training: Guard, site: Site) -> None
     m.path = start
     for part in module.subtree():
         if _has_own_train(part) and (part is not module or m.frame.receiver is not module.value):
-            # We did not follow that method, and it may keep some layers in another mode.
+            # We did not follow that method, and it may keep some layers in another mode: as a rule, eval.
+            if training is FALSE and m.takes_settings:
+                m.sight.rests_on_settings = True
+                continue
             for inner in part.subtree()[part is module :]:
                 m.write(inner.training, None, None)
 

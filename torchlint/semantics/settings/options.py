@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from torchlint.interp import attributes, inspection, names
+from torchlint.knowledge import guesses
 from torchlint.model.core.guards import TRUE
 from torchlint.model.core.settings import Default, has_settings, readings
 from torchlint.model.core.values import NO, YES, Call, Class, Const, Object, Sequence, Value, constant
@@ -51,12 +52,15 @@ def _parse_args(s: TorchState, parser: Object, call: Call) -> Value | None:
     options = Object(call.node)
     options.call = call
     defaults = {}
-    for name, _, added in arguments:
+    for name, flags, added in arguments:
         choices = added.get(None, "choices")
         listed = (choices.plain() if isinstance(choices, Sequence) else None) or []
         default = s.memo.get("defaults", {}).get(name) or added.get(None, "default")
         known = all(isinstance(each, Const) for each in listed)
         defaults[name] = Default(constant(default, ...), tuple(map(constant, listed)) if known else ())
+        is_off = constant(default) == 0 and guesses.DROPOUT_SWITCH.fits(name)
+        if is_off and not s.m.imports.flags_in_use().isdisjoint(flags):
+            defaults[name] = Default(..., ())  # the project's own command lines give it a rate
         if default is not None and has_settings(default):  # from a config, by way of `set_defaults`
             defaults[name] = Default(..., tuple(data for _, data in readings(default)))
     options.given = ((TRUE, defaults),)
