@@ -75,9 +75,12 @@ def _gradients_are_on(trace: Trace, write: Write) -> bool:
         *(backward for backward in trace.before(write, Backward) if not backward.assumed),
         *(backward for backward in trace.after(write, Backward) if not backward.assumed),
         *(flag for flag in trace.before(write, GradFlagSet) if flag.tensor is leaf),
-        *([leaf.origin] if leaf.origin else []),
     ]
-    return any(event.run is run for event in shown_by)
+    if any(event.run is run for event in shown_by):
+        return True
+    # A parameter may be made under `no_grad` too, so the file that calls this is the one to tell.
+    is_made_here = leaf.origin is not None and leaf.origin.run is run
+    return is_made_here and not (run.kind == "method" and trace.sight.has_importer())
 
 
 def _reads_gradient(write: Write) -> bool:

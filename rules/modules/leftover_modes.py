@@ -21,6 +21,7 @@ from torchlint.api import (
     Stepped,
     Trace,
     constant,
+    guesses,
     on_gpu,
     same_code,
 )
@@ -123,7 +124,8 @@ def left_by(trace: Trace, call: ModuleCalled, backward: Backward) -> ModeSet | N
             return change
         if change.training and _tests_mode(change):
             return None
-        cures.append(change)
+        if change.training:
+            cures.append(change)
     return None
 
 
@@ -150,13 +152,13 @@ def left_for_next_pass(trace: Trace, call: ModuleCalled) -> ModeSet | None:
     """`if step > 0 and step % 100 == 0` first holds in the last pass that we run, and more passes follow."""
     for iteration in call.iterations:
         loop = iteration.loop
-        if not loop.summarised or iteration.number < loop.passes - 1:
+        if not loop.summarised or (iteration.number < loop.passes - 1 and _is_seen_again(trace, call, loop)):
             continue
         span = range(iteration.start, loop.end)
         changes = [event for event in trace.during(span, ModeSet) if event.module.overlaps(call.module)]
         if not changes or any(change.index < call.index or change.training for change in changes):
             continue
-        escapes = trace.during(span, Escaped)
+        escapes = filter(_may_switch, trace.during(span, Escaped))
         if any(isinstance(event.role, Module) and event.role.overlaps(call.module) for event in escapes):
             continue
         change = changes[0]
@@ -167,6 +169,24 @@ def left_for_next_pass(trace: Trace, call: ModuleCalled) -> ModeSet | None:
         ):
             return change if trace.possible(call, change) else None
     return None
+
+
+def _is_seen_again(trace: Trace, call: ModuleCalled, loop: Loop) -> bool:
+    """Not if the walk had spent its budget for that call by the next pass."""
+    own = set(call.iterations)
+    later = (each for each in trace.after(call, ModuleCalled) if each.index < loop.end)
+    return any(
+        each.site.node is call.site.node
+        and each.grad_enabled
+        and any(it.loop is loop and it not in own for it in each.iterations)
+        for each in later
+    )
+
+
+def _may_switch(escape: Escaped) -> bool:
+    """Of a function that the walk skipped we know what it names."""
+    named = escape.call.inner_names if escape.call else None
+    return named is None or guesses.SWITCHES_MODE.fits(*named)
 
 
 def _comes_in_every_pass(trace: Trace, change: ModeSet, call: ModuleCalled) -> bool:

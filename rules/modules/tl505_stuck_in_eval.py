@@ -16,7 +16,7 @@ from torchlint.api import (
     rule,
 )
 
-from ..shared import module_use
+from ..shared import layer_kinds, module_use
 from . import leftover_modes, mode_repairs
 
 
@@ -38,6 +38,7 @@ def check(trace: Trace) -> Iterator[Finding]:
             backwards = [following] if following and following.iteration is call.iteration else []
             if not backwards and _is_only_in_training_mode(earlier[0]):
                 backwards = earlier
+        backwards = backwards or _unexplained_backward(trace, call)
         if not backwards or not leftover_modes.mode_matters(trace, call):
             continue
         backward = next((event for event in backwards if leftover_modes.updates(trace, call, event)), None)
@@ -65,6 +66,17 @@ def check(trace: Trace) -> Iterator[Finding]:
         related = [Related(change.site, "eval mode is set here")]
         related += [Related(frame, "this call leaves it in eval mode") for frame in way_there[1:]]
         yield from finding_at(trace, site, message, related, mode_repairs.train_again(change, call, site))
+
+
+def _unexplained_backward(trace: Trace, call: ModuleCalled) -> list[Backward]:
+    """That of the same pass, if we lost its whole way back, as in a loss with a kernel of its own."""
+    uses = trace.shared(module_use.Uses)
+    following = uses.next_backward(call)
+    if following is None or call.iteration is None or following.iteration is not call.iteration:
+        return []
+    reached = (other.module for other, each in uses.differentiated.items() if following in each)
+    is_explained = any(layer_kinds.has_weights(each) or each.opaque for each in reached)
+    return [following] if call.guard.implies(call.grad_enabled) and not is_explained else []
 
 
 def _route(call: ModuleCalled) -> tuple[ast.AST, ...]:

@@ -34,6 +34,8 @@ def is_part_of_training(trace: Trace, call: ModuleCalled) -> bool:
         for other in uses.feeding_a_loss
     ):
         return True
+    if _is_beside_a_trained_call(trace, call):
+        return True
     passes = module_use.repeating(call)
     if passes:
         following = uses.next_backward(call)
@@ -58,6 +60,20 @@ def is_part_of_training(trace: Trace, call: ModuleCalled) -> bool:
     ):
         return True
     return any(call.module.overlaps(generator) for generator in trace.shared(_generators))
+
+
+def _is_beside_a_trained_call(trace: Trace, call: ModuleCalled) -> bool:
+    """One call of a function runs the module with gradients and without, before their backward pass."""
+    uses, caller = trace.shared(module_use.Uses), module_use.caller_outside(call).caller
+    backward = uses.next_backward(call)
+    if caller is None or backward is None or backward.iteration not in call.iterations:
+        return False
+    return caller not in backward.site.stack() and any(
+        other.module is call.module
+        and other.guard.implies(other.grad_enabled)
+        and module_use.caller_outside(other).caller is caller
+        for other in uses.calls
+    )
 
 
 def _is_switched_back(trace: Trace, call: ModuleCalled) -> bool:

@@ -2,9 +2,23 @@
 
 from __future__ import annotations
 
+import ast
 import operator
 
-from torchlint.api import JOINED, Atom, Choice, Guard, Object, RankGiven, Trace, Value, constant, guesses
+from torchlint.api import (
+    JOINED,
+    Atom,
+    Choice,
+    Guard,
+    Object,
+    RankGiven,
+    Site,
+    Trace,
+    Value,
+    clues,
+    constant,
+    guesses,
+)
 
 _TESTS = {"Eq": operator.eq, "Lt": operator.lt, "Gt": operator.gt}
 
@@ -83,3 +97,20 @@ class Ranks:
         return (
             value.call is not None and guesses.RANK_GETTER.fits(value.call.name) and not value.call.values()
         )
+
+
+def is_under_a_test_of_processes(site: Site) -> bool:
+    """Whether an `if` around it, or around a call that leads to it, is by its words about the ranks."""
+    return any(
+        isinstance(outer, ast.If) and guesses.ABOUT_PROCESSES.fits(*clues(frame.source, outer.test))
+        for frame in site.stack()
+        for outer in frame.source.ancestors(frame.node)
+        if not _is_main_guard(outer)
+    )
+
+
+def _is_main_guard(node: ast.AST) -> bool:
+    match node:
+        case ast.If(ast.Compare(ast.Name("__name__"))):
+            return True
+    return False

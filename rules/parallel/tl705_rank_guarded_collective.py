@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from torchlint.api import (
     DISTRIBUTED,
+    AtomKind,
     Backward,
     Collective,
     Event,
@@ -24,7 +25,7 @@ from torchlint.api import (
     rule,
 )
 
-from .ranks import Ranks
+from .ranks import Ranks, is_under_a_test_of_processes
 
 
 class _Meeting(NamedTuple):
@@ -202,12 +203,16 @@ def _lone_jump(trace: Trace, event: Event) -> ast.stmt | None:
     first, others = ranks.split(event.guard)
     if not first or first is others or not first.implies(others):
         return None
-    for atom in sorted(first.atoms - others.atoms, key=lambda atom: -atom.order):
+    own = first.atoms - others.atoms
+    # What rank 0 alone may raise in ties all its later tests to the event, also those that all ranks make.
+    may_raise = any(atom.kind is AtomKind.UNLIKELY for atom in own)
+    for atom in sorted(own, key=lambda atom: -atom.order):
         if atom.origin is not None and trace.source.parent(atom.origin) is not None:
             branch = trace.source.statement(atom.origin)
             if (
                 isinstance(branch, ast.If)
                 and isinstance(branch.body[-1], (ast.Break, ast.Continue, ast.Return))
+                and (not may_raise or is_under_a_test_of_processes(Site(trace.source, branch.body[-1])))
                 and any(frame.body is trace.source.body_around(branch) for frame in event.site.stack())
             ):
                 return branch.body[-1]

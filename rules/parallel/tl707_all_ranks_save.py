@@ -29,7 +29,7 @@ from torchlint.api import (
 )
 
 from ..shared.ingredients import ingredients
-from .ranks import Ranks
+from .ranks import Ranks, is_under_a_test_of_processes
 
 _JOINING = ("init_process_group",)
 
@@ -56,6 +56,7 @@ def check(trace: Trace) -> Iterator[Finding]:
             wrap is not None
             and is_plain
             and not is_decorated
+            and not is_under_a_test_of_processes(save.site)
             and save.file is not None
             and _is_shared(save.file)
         ):

@@ -30,6 +30,7 @@ from torchlint.api import (
     without_alias,
 )
 
+from ..shared.ingredients import range_of
 from . import step_anchors
 from .step_intervals import interval_tests, waits_for_last_pass
 from .updates import Updates, is_unseen, shared_pass
@@ -78,7 +79,7 @@ def _is_never_cleared(updates: Updates, backward: Backward, step: Stepped) -> bo
         iteration = iteration.outer  # one step for the whole loop, so the loop around it must clear
         if iteration is None:
             return False
-    while iteration is not None and iteration.outer is not None and _runs_just_once(iteration):
+    while iteration is not None and _is_one_update(iteration, step, backward):
         iteration = iteration.outer
     if iteration is not None:
         return _repeats(updates, step, iteration) and _piles_up(updates, backward, step, iteration)
@@ -90,9 +91,14 @@ def _is_never_cleared(updates: Updates, backward: Backward, step: Stepped) -> bo
     return _is_own_update(updates, step) and updates.trace.proves(backward, step)
 
 
-def _runs_just_once(iteration: Iteration) -> bool:
-    """As `for _ in range(critic_steps)` does where that is 1."""
-    return iteration.loop.passes == 1 and not iteration.loop.summarised
+def _is_one_update(iteration: Iteration, step: Stepped, backward: Backward) -> bool:
+    """Its loop has a single pass, or counts the parts of a batch of which only the last makes a step."""
+    loop, outer = iteration.loop, iteration.outer
+    if outer is None:
+        return False
+    is_within_batch = bool(range_of(loop)) and not range_of(outer.loop) and outer.loop.iterable is not None
+    is_periodic = not step.guard.atoms <= backward.guard.atoms
+    return (loop.passes == 1 and not loop.summarised) or (is_within_batch and is_periodic)
 
 
 def _is_own_update(updates: Updates, step: Stepped) -> bool:

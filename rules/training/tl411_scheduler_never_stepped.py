@@ -1,5 +1,6 @@
 """A scheduler is built for an optimizer that trains, and nothing steps it."""
 
+import ast
 from collections.abc import Iterator
 
 from torchlint.api import (
@@ -54,7 +55,7 @@ def check(trace: Trace) -> Iterator[Finding]:
         steps = (each for each in trace.after(built, Stepped) if each.optimizer in own and each.iteration)
         # A loop that raises for this kind of schedule does not come round again.
         step = next((each for each in steps if trace.proves(built, each) and _is_repeated(each)), None)
-        if step is None or _is_replaced(trace, built, own):
+        if step is None or _is_replaced(trace, built, own) or _is_dropped(built, step):
             continue
         if not _may_be_stepped(trace, built) and not _sets_the_rate(step):
             message = (
@@ -73,6 +74,13 @@ def _why_lightning_leaves_it(trace: Trace, built: SchedulerBuilt) -> str:
     if lightning_schedules.is_left_to_manual_steps(trace, built):
         return "under manual optimization, call `step()` on `self.lr_schedulers()` yourself"
     return ""
+
+
+def _is_dropped(built: SchedulerBuilt, step: Stepped) -> bool:
+    """The script takes only the optimizer from what a factory returns, as in `configure()[0]`."""
+    shared = {frame.node for frame in step.site.stack()}
+    factories = (frame for frame in list(built.site.stack())[1:] if frame.node not in shared)
+    return any(isinstance(frame.source.parent(frame.node), ast.Subscript) for frame in factories)
 
 
 def _is_repeated(step: Stepped) -> bool:
@@ -97,7 +105,8 @@ def _sets_the_rate(step: Stepped) -> bool:
 
 
 def _is_constant(call: Call) -> bool:
-    return call.name.endswith("get_constant_schedule") or usual(call.get(None, "gamma")) == 1
+    is_flat = all(usual(call.get(None, name)) == 1 for name in ("div_factor", "final_div_factor"))
+    return call.name.endswith("get_constant_schedule") or usual(call.get(None, "gamma")) == 1 or is_flat
 
 
 def _may_be_stepped(trace: Trace, built: SchedulerBuilt) -> bool:

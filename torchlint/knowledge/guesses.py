@@ -53,7 +53,7 @@ MODEL = Guess(
 )
 LAYER_CLASS = Guess(
     r"(Conv\w*|Linear|Dense|Block|Layer|Attention|Encoder|Decoder|Net|Network|Cell|Head|MLP|Bottleneck"
-    r"|Embedding|Expert|Mlp|Mamba|Transformer|Sequential)(\d\w*)?$|Model\w*\.from_pretrained$|^torchvision\.models\.[a-z]\w+$",
+    r"|Embed(ding)?|Expert|Mlp|Mamba|Transformer|Sequential)(\d\w*)?$|Model\w*\.from_pretrained$|^torchvision\.models\.[a-z]\w+$",
     any_case=False,
 )
 NO_MODULE = Guess(

@@ -11,7 +11,7 @@ from torchlint.knowledge.operations import OperationSpec
 from torchlint.model.core.events import Escaped
 from torchlint.model.core.grades import SEEN
 from torchlint.model.core.guards import AtomKind
-from torchlint.model.core.values import NONE, YES, Call, Object, Sequence, Value, contents, roles
+from torchlint.model.core.values import NONE, YES, Call, Function, Object, Sequence, Value, contents, roles
 from torchlint.model.torch.optimizers import (
     LossScaled,
     Optimizer,
@@ -27,6 +27,7 @@ from torchlint.semantics.registry import function, method
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import autograd
 from torchlint.semantics.training import optimizers
+from torchlint.syntax.mentions import mentions
 
 
 @function(
@@ -77,9 +78,20 @@ def _scale(s: TorchState, scaler: Scaler, call: Call) -> Value:
     return result
 
 
+def _wrapped_by(wrapper: Value) -> Optimizer | None:
+    """The one optimizer of a class whose `step` sets the rate and passes the call on, as Noam's does."""
+    cls = wrapper.cls if isinstance(wrapper, Object) and wrapper.role is None else None
+    step = cls.lookup("step") if cls else None
+    if not isinstance(wrapper, Object) or not isinstance(step, Function) or not step.scope.unit.source:
+        return None
+    held = [each for entry in (wrapper.attributes or {}).values() for _, each in roles(entry[1], Optimizer)]
+    methods = mentions(step.scope.unit.source, step.definition).methods
+    return held[0] if len(held) == 1 and "step" in methods and "zero_grad" not in methods else None
+
+
 def _for_optimizer(s: TorchState, scaler: Scaler, call: Call, action: Callable[[Optimizer], object]) -> Value:
     def act(value: Value) -> None:
-        optimizer = optimizers.as_optimizer(s, value)
+        optimizer = _wrapped_by(value) or optimizers.as_optimizer(s, value)
         if optimizer is not None:
             action(optimizer)
         else:
