@@ -135,6 +135,8 @@ def _restarts(trace: Trace, scheduler: Scheduler, loop: Loop) -> bool:
         return False
     if scheduler.kind == "StepLR" and usual(built.get(1, "step_size")) == 1:
         return False
+    if _is_a_whole_new_run(loop):
+        return False
     given = (part for value in built.values() for _, item in contents(value) for part in ingredients(item))
     for part in given:
         source = part.scope.unit.source if isinstance(part, Function) else None
@@ -146,6 +148,13 @@ def _restarts(trace: Trace, scheduler: Scheduler, loop: Loop) -> bool:
     own = [each for each in trace.all(SchedulerStepped) if each.scheduler is scheduler]
     # A step with the epoch, or a loop of steps before training, puts it in its place.
     return not any(each.call.values() or each.index < loop.start for each in own)
+
+
+def _is_a_whole_new_run(loop: Loop) -> bool:
+    """`range(start, start + epochs)` is as long after a resume as without, so a whole schedule fits it."""
+    start, end, *_ = range_of(loop)
+    resumed = (part for part in ingredients(start) if part is start or isinstance(part.role, Checkpoint))
+    return not set(resumed).isdisjoint(ingredients(end))
 
 
 def _of_scheduler(trace: Trace, scheduler: Scheduler, loop: Loop, load: Loaded) -> Iterator[Finding]:

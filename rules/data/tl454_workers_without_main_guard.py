@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from torchlint.api import (
+    Backward,
     Call,
     Finding,
     Iterated,
@@ -19,15 +20,18 @@ from torchlint.api import (
     rule,
 )
 
+_WITHOUT_FORK = frozenset({"spawn", "forkserver"})
+
 
 @rule("TL454", "workers-without-main-guard", "warning")
 def check(trace: Trace) -> Iterator[Finding]:
     source = trace.source
     if source.path.endswith(".ipynb") or has_name(source, "__name__"):
         return
-    if guesses.ONLY_IN_NOTEBOOKS.fits(*mentions(source).words):
+    spelled = mentions(source)
+    if guesses.ONLY_IN_NOTEBOOKS.fits(*spelled.words):
         return
-    if _needs_cuda(trace) or guesses.ONLY_ON_LINUX.fits(*mentions(source).strings):
+    if _WITHOUT_FORK.isdisjoint(spelled.strings) and not _trains_on_any_machine(trace):
         return
     for read in trace.all(Iterated):
         built = read.role.built if isinstance(read.role, Loader) and read.run.kind == "module" else None
@@ -42,6 +46,17 @@ def check(trace: Trace) -> Iterator[Finding]:
             node = outermost.node.iter if isinstance(outermost.node, ast.For) else outermost.node
             yield from finding_at(trace, outermost.at(node), message, [Related(built.site, "it has workers")])
             return
+
+
+def _trains_on_any_machine(trace: Trace) -> bool:
+    """Authors guard the scripts that others run. A one-off job for their own server works as it is."""
+    spelled = mentions(trace.source)
+    is_for_a_server = guesses.ONLY_ON_LINUX.fits(*spelled.strings) or "benchmark" in spelled.words
+    return (
+        any(not each.assumed for each in trace.all(Backward))
+        and not is_for_a_server
+        and not _needs_cuda(trace)
+    )
 
 
 def _needs_cuda(trace: Trace) -> bool:

@@ -109,12 +109,24 @@ def _is_constant(call: Call) -> bool:
     return call.name.endswith("get_constant_schedule") or usual(call.get(None, "gamma")) == 1 or is_flat
 
 
+def _waits_for_a_later_pass(trace: Trace, built: SchedulerBuilt) -> bool:
+    """A loop gives it another name, as in `current = second`, for passes that the walk does not run."""
+    around = {each.loop for each in built.iterations}
+    return any(
+        store.value is built.scheduler.value and any(each.loop not in around for each in store.iterations)
+        for store in trace.all(Stored, hypothetical=True)
+        if isinstance(store.site.source.statement(store.site.node), ast.Assign)
+    )
+
+
 def _may_be_stepped(trace: Trace, built: SchedulerBuilt) -> bool:
     value = built.scheduler.value
     others = (each.call for each in trace.all(SchedulerBuilt) if each is not built)
     if is_handed_on(trace, value, built) or any(
         item is value for call in others for given in call.values() for _, item in contents(given)
     ):
+        return True
+    if _waits_for_a_later_pass(trace, built):
         return True
     if any(
         not each.scheduler.built and root(each) is root(built)

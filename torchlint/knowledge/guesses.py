@@ -234,7 +234,7 @@ COUNTS_TRAINING = Guess("epoch|backward|train|^optimi")
 BATCH_SIZE = Guess(r"(?i:batch|^bsz?$|_bs$)|^B$", unless="batches|idx|index|first|norm", any_case=False)
 MAY_USE_A_GPU = Guess(r"cuda|gpu|device|^mps$|^xpu$|accelerat|fabric|^trainer$|parallel|^to$")
 ONLY_ON_LINUX = Guess(
-    r"^(nccl|CUDA_VISIBLE_DEVICES|fork|/(home|data\d?|mnt|scratch|media)/.*)$", any_case=False
+    r"^(nccl|CUDA_VISIBLE_DEVICES|fork|/(home|root|data\d?|mnt|scratch|media)/.*)$", any_case=False
 )
 LOSS_METHOD = Guess("^_?(calculate|calc?|compute|get)_loss(es)?$")
 GIVES_A_LOSS = Guess("(^|_)loss(es)?$", unless="set|log|reset|init|update")
