@@ -55,7 +55,7 @@ class LossClassCalledAsFunction(VisitorRule):
     def visit_Call(self, node: cst.CSTNode) -> None:
         trace = self.trace
         for site, (call, *others), alias in self.events(node, misuses):
-            name = getattr(call.callee, "hint", "Loss")
+            name = getattr(call.callee, "hint", "") or getattr(call.callee, "name", "Loss")
             on_instance = None
             if isinstance(node, cst.Call) and site.source is trace.source and _names_class(call):
                 on_instance = _on_an_instance(node)

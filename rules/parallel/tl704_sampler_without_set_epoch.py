@@ -30,8 +30,10 @@ from torchlint.api import (
     guesses,
     mentions,
     rule,
+    usual,
 )
 
+from ..shared.ingredients import range_of
 from .ranks import Ranks
 
 
@@ -60,7 +62,7 @@ def check(trace: Trace) -> Iterator[Finding]:
             if not all(_is_before_the_loops(each, event) for each in varying):
                 continue
             epochs = _epoch_loop(build, event, builds)
-            if epochs is None or _only_evaluates(trace, build, event):
+            if epochs is None or _is_one_pass(epochs) or _only_evaluates(trace, build, event):
                 continue
             cures = [each for sampler, each in handed_over if sampler is build.sampler]
             if any(trace.possible(each, event) for each in cures):
@@ -162,6 +164,11 @@ def _epoch_loop(build: SamplerBuilt, event: Event, builds: list[SamplerBuilt]) -
             ):
                 return loop
     return None
+
+
+def _is_one_pass(epochs: Loop) -> bool:
+    """`--epochs` is 1, as where the sampler itself draws for the whole run."""
+    return [usual(each) for each in range_of(epochs)[:2]] == [0, 1]
 
 
 def _only_evaluates(trace: Trace, build: SamplerBuilt, event: Event) -> bool:

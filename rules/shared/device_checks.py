@@ -33,13 +33,24 @@ def tested_device(path: Guard, moved: Guard) -> bool:
 
 
 def tested_class(path: Guard) -> bool:
-    """Whether a path rests on `type(x) is ...` for a tensor, whose outcome is fixed but unknown to us."""
-    return any(
-        isinstance(atom.subject, Object)
-        and atom.subject.operator == "type"
-        and any(roles(operand, Tensor) for operand in atom.subject.operands)
-        for atom in path.atoms
+    """Whether a path rests on the class of a tensor, a test whose outcome is fixed but unknown to us."""
+    return any(_asks_type(atom) or _takes_for_an_array(atom, path) for atom in path.atoms)
+
+
+def _asks_type(atom: Atom) -> bool:
+    subject = atom.subject
+    return (
+        isinstance(subject, Object)
+        and subject.operator == "type"
+        and any(roles(operand, Tensor) for operand in subject.operands)
     )
+
+
+def _takes_for_an_array(atom: Atom, path: Guard) -> bool:
+    match atom.origin:
+        case ast.Call(ast.Name("isinstance"), [_, ast.Attribute(attr="ndarray")]):
+            return path.implies(atom.guard)
+    return False
 
 
 def lacks_gpu(path: Guard) -> bool:

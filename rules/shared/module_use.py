@@ -29,6 +29,7 @@ from torchlint.api import (
     Value,
     contents,
     layers,
+    mentions,
 )
 
 
@@ -128,10 +129,18 @@ class Uses:
         steps = self.trace.after(call, Stepped)
         if steps and (following is None or steps[0].index < following.index):
             return False
+        if self._goes_on_to_an_unseen_backward(call):
+            return False
         if following is None:
             return True
         before_step = self.trace.between(following, steps[0], Backward) if steps else []
         return all(self._is_explained(each, call) for each in (following, *before_step) if not each.assumed)
+
+    def _goes_on_to_an_unseen_backward(self, call: ModuleCalled) -> bool:
+        """Its function hands a loss to something like `backward_and_update`, which the walk did not enter."""
+        site = caller_outside(call)
+        callees = mentions(site.source, site.function).callees if site.function else ()
+        return any("backward" in name and not name.endswith("backward") for name in callees)
 
     def _is_explained(self, backward: Backward, call: ModuleCalled) -> bool:
         """Whether it is seen to go through some call that came after this one."""

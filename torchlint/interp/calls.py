@@ -347,6 +347,7 @@ def _run_body(
     node, home = function.definition, function.scope
     assert home.unit.source is not None
     caller, start, first = m.frame, m.path, len(m.events)
+    first_write = len(m.journal)
     frame = m.frame = machine.Frame(home.unit.source, home, None if entry else call.site, caller)
     frame.function, frame.on_yield = function, on_yield
     frame.receiver = call.args[0] if call.args else None
@@ -381,6 +382,7 @@ def _run_body(
     is_tangled = after is not start and len(after.atoms) > len(start.atoms) + budgets.PATH_GROWTH
     m.path = start if is_tangled and on_yield is None else after
     if m.path is not after:
+        m.widen_writes(first_write, after)
         m.library.path_widened(m.events[first:], after)
     if len(frame.returns) == 1:
         result = frame.returns[0][1]

@@ -220,6 +220,16 @@ class Machine:
         total = self.path is born or self.path is TRUE
         table[key] = (TRUE, value, None) if total else self.layered(older, value, forgetting.lost_value)
 
+    def widen_writes(self, first: int, returned: Guard) -> None:
+        """The path has dropped the conditions under which a call returned, so the keys it added do too."""
+        dropped = returned.atoms - self.path.atoms
+        for table, key, _ in self.journal[first:]:
+            if type(table) is not dict or (entry := table.get(key)) is None:
+                continue
+            if entry[2] is None and not dropped.isdisjoint(entry[0].atoms):
+                self.journal.append((table, key, entry))
+                table[key] = (entry[0].sometimes(dropped), entry[1], None)
+
     def write(self, fact: Fact[T], value: T, unknown: T) -> None:
         """`unknown` replaces the oldest writes when there are too many."""
         entry = fact.entry

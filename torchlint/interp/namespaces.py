@@ -29,6 +29,7 @@ from torchlint.syntax.mentions import mentions
 
 if TYPE_CHECKING:
     from torchlint.interp.machine import Machine
+    from torchlint.syntax.source import Source
 
 
 def view_of(holder: Object, node: ast.AST) -> Object:
@@ -146,7 +147,16 @@ def evaluate_name(m: Machine, text: Value, node: ast.AST) -> Value | None:
     if isinstance(constant(text), str):
         m.sight.rests_on_settings |= m.takes_settings
         return find(constant(text)) if m.takes_settings else None
-    return picks.pick(m, text, node, offered, find)
+    return None if _is_used_as_an_instance(m.frame.source, node) else picks.pick(m, text, node, offered, find)
+
+
+def _is_used_as_an_instance(source: Source, node: ast.AST) -> bool:
+    """As in `net = eval(text)` and then `net.to(device)`: the text builds something, like `"Net(4)"`."""
+    match source.parent(node):
+        case ast.Assign([ast.Name(name)]) as binding:
+            later = (each for each in source.named([name]) if source.span(each) > source.span(node))
+            node = min(later, key=source.span, default=binding)
+    return isinstance(source.parent(node), ast.Attribute)
 
 
 def import_by_name(m: Machine, name: Value, package: Value | None, node: ast.AST) -> Value | None:

@@ -7,6 +7,7 @@ from torchlint.knowledge.harmless import HARMLESS_PACKAGES
 from torchlint.model.core.values import External, Object, Value
 from torchlint.model.torch.checkpoints import Checkpoint
 from torchlint.model.torch.roles import Tensor
+from torchlint.project.importers import LOADERS
 
 
 def is_unsettled(value: Value) -> bool:
@@ -16,7 +17,8 @@ def is_unsettled(value: Value) -> bool:
     role = value.role
     if role is None:
         is_config = value.given is not None and value.call is not None
-        return not value.builtin and not is_library(value) and not is_config
+        is_imported = value.call is not None and value.call.name.endswith(LOADERS)
+        return not value.builtin and not is_library(value) and not is_config and not is_imported
     return isinstance(role, Checkpoint) or (isinstance(role, Tensor) and not role.certain)
 
 
