@@ -170,7 +170,28 @@ def _unseen_parts(trace: Trace, call: ModuleCalled) -> list[Module]:
     parts = layer_kinds.parts_of(module)
     wholes = {module, module.copy_of}
     switched = {change.module for change in trace.before(call, ModeSet)}.intersection(parts) - wholes
-    return [part for part in parts if not any(each.holds(part) for each in switched)]
+    return [
+        part for part in parts if not any(each.holds(part) for each in switched) and not _is_left_over(part)
+    ]
+
+
+def _is_left_over(part: Module) -> bool:
+    """A constructor sets it, and nothing reads that attribute or goes through the children."""
+    if len(part.parents) != 1:
+        return False
+    name, cls = part.parents[0].key, part.parents[0].parent.value.cls
+    if cls is None or not isinstance(name, str) or cls.unseen_bases != ["torch.nn.Module"]:
+        return False
+    methods = (
+        mentions(source, each)
+        for base in cls.mro
+        if (source := base.scope.unit.source)
+        for each in base.definition.body
+        if getattr(each, "name", "__init__") != "__init__"
+    )
+    ways = {name, "getattr", "children", "named_children", "modules", "named_modules", "_modules"}
+    is_set_by_name = part.built is not None and isinstance(part.built.site.statement, ast.Assign)
+    return is_set_by_name and all(ways.isdisjoint(each.words) for each in methods)
 
 
 def _network_around(stage: Module) -> Module | None:

@@ -143,7 +143,7 @@ class _Search:
         self.called_classes = {
             call.module.value.cls
             for call in trace.all(ModuleCalled)
-            if call.run.kind in ("module", "function") and not call.is_smoke_test
+            if call.run.kind in ("module", "function") and not call.is_smoke_test and not self._is_trial(call)
         }
         self.repacked = {event.tensor for event in trace.all(Repacked)}
         self.moves: dict[Tensor, list[TensorMoved]] = defaultdict(list)
@@ -165,6 +165,12 @@ class _Search:
                     self.held[item].append(stored)
             elif stored.holder is not None and stored.holder.cls is None:
                 self.set_on_others.add(stored.key)
+
+    def _is_trial(self, call: ModuleCalled) -> bool:
+        """The main block of a file of models runs one and drops the result, to show that the shapes fit."""
+        site = outermost(call).site
+        is_in_main_block = site.function is None and has_name(site.source, "__name__")
+        return is_in_main_block and _is_statement(site)
 
     def origins(self, meeting: DevicesMet) -> list[tuple[Origin, set[Tensor]]]:
         if meeting.takes_scalars and not least_rank(meeting.left):

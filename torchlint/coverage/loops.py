@@ -45,6 +45,9 @@ def _all_loops(trace: Trace) -> Iterator[Found]:
     for step in trace.all(Stepped):
         loops = _around(step)
         training.update(dict.fromkeys(([loop for loop in loops if loop in differentiating] or loops)[:1]))
+    for unseen in filter(_takes_the_update, trace.all(UnseenCall)):
+        if training.keys().isdisjoint(loops := _around(unseen)):
+            training.update(dict.fromkeys(loops[:1]))
     for backward in backwards:
         if training.keys().isdisjoint(loops := _around(backward)):
             training.update(dict.fromkeys(loops[:1]))
@@ -67,6 +70,12 @@ def _all_loops(trace: Trace) -> Iterator[Found]:
         if loop not in known and (kind := _work_of(unseen, loop)):
             span = range(loop.start, loop.end) if loop else range(unseen.index, unseen.index)
             yield Found(loop.site if loop else unseen.site, kind, span, loop, unseen)
+
+
+def _takes_the_update(unseen: UnseenCall) -> bool:
+    """It is given a tensor and an optimizer, as `loss_scaler(loss, optimizer)` is."""
+    given = [presumed_role(value) for value in unseen.call.args]
+    return len(given) > 1 and isinstance(given[0], Tensor) and isinstance(given[1], Optimizer)
 
 
 def updates_elsewhere(trace: Trace) -> Iterator[Site]:

@@ -154,8 +154,8 @@ def _is_used_as_an_instance(source: Source, node: ast.AST) -> bool:
     """As in `net = eval(text)` and then `net.to(device)`: the text builds something, like `"Net(4)"`."""
     match source.parent(node):
         case ast.Assign([ast.Name(name)]) as binding:
-            later = (each for each in source.named([name]) if source.span(each) > source.span(node))
-            node = min(later, key=source.span, default=binding)
+            later = (each for each in source.named([name]) if each.lineno > (binding.end_lineno or 0))
+            node = min((each for each in later if type(each) is ast.Name), key=source.span, default=binding)
     return isinstance(source.parent(node), ast.Attribute)
 
 

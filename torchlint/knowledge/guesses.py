@@ -53,7 +53,8 @@ MODEL = Guess(
 )
 LAYER_CLASS = Guess(
     r"(Conv\w*|Linear|Dense|Block|Layer|Attention|Encoder|Decoder|Net|Network|Cell|Head|MLP|Bottleneck"
-    r"|Embed(ding)?|Expert|Mlp|Mamba|Transformer|Sequential)(\d\w*)?$|Model\w*\.from_pretrained$|^torchvision\.models\.[a-z]\w+$",
+    r"|Embed(ding)?|Expert|Mlp|Mamba|Transformer|Sequential|(Layer|Batch|RMS|Group)Norm)(\d\w*)?$"
+    r"|Model\w*\.from_pretrained$|^torchvision\.models\.[a-z]\w+$",
     any_case=False,
 )
 NO_MODULE = Guess(
@@ -98,6 +99,9 @@ MODEL_PART = Guess(
     unless="ensembl|assembl",
 )
 KEPT_ON_HOST = Guess("len|size|shape|count|num|idx|ind|ids?$|step|^[tnk]$|scale|weight", unless="^edge_")
+EMBEDDING_TABLE = Guess(
+    r"^((pos(ition(al)?)?|word|item|user|token(_type)?)_embed(dings?)?|embed_tokens|w[tp]e)$", any_case=False
+)
 LAYER = Guess(
     r"^((fc|conv|bn|layer|linear|block|stage)_?\d*|layers|blocks|features|classifier|backbone|(en|de)coder"
     r"|bert|base_model|embeddings)$",

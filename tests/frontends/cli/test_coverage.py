@@ -119,3 +119,11 @@ def test_a_rule_that_is_in_doubt_says_so(script, named, rule, tmp_path):
     assert rule not in work.run().stdout
     loops = json.loads(work.run("--coverage", "--output-format", "json").stdout)
     assert any(named in gap["reason"] and gap["rules"] == [rule] for loop in loops for gap in loop["gaps"])
+
+
+def test_a_loop_whose_update_is_not_in_view_is_a_training_loop_with_a_gap(tmp_path):
+    script = WHOLE.replace(
+        "model(x).sum().backward()\n    optimizer.step()", "vendor.scaler(model(x), optimizer)"
+    )
+    report = workspace(tmp_path, {"train.py": script}).run("--coverage").stdout
+    assert "training loop, partly followed" in report and "`vendor.scaler`" in report

@@ -150,6 +150,8 @@ def _is_taken_to_have_axes(made: Operation) -> bool:
         return bool(arguments) and _is_array(arguments[0])
     if name == "sample":
         return bool(arguments) and bool(getattr(arguments[0], "items", True))
+    if made.name.startswith("torch.fft."):
+        return True
     return name in (*FACTORIES, "tile", "repeat_interleave", "gather", "index_select") and bool(arguments)
 
 

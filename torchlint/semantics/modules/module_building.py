@@ -170,6 +170,8 @@ def _well_known_network(s: TorchState, call: Call) -> Value | None:
     if name == "create_model":
         # After a dot comes the tag of the weights, as in `resnet50_gn.a1h_in1k`.
         package, name = "timm", _named_network(s, call.get(0, "model_name")).partition(".")[0]
+    elif name == "get_model":
+        name = _named_network(s, call.get(0, "name"))
     elif name == "load":
         from_torchvision = str(constant(call.get(0, "repo_or_dir"))).startswith("pytorch/vision")
         name = str(constant(call.get(1, "model")))
@@ -181,7 +183,8 @@ def _well_known_network(s: TorchState, call: Call) -> Value | None:
     module = module_tree.build(s, call, "")
     module.opaque, module.network, module.value.call = True, kind, call
     module.is_from_library = True
-    weights = call.get(0 if call.name.startswith("torchvision") else None, "pretrained", "weights")
+    is_builder = call.name.startswith("torchvision") and not call.name.endswith(".get_model")
+    weights = call.get(0 if is_builder else None, "pretrained", "weights")
     module.pretrained = weights is not None and bool(constant(weights, True))
     return module.value
 

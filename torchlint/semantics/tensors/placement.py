@@ -249,6 +249,12 @@ def _after_unseen_module(
     s: TorchState, operation: Operation, module: Module, placed: Placed
 ) -> Options[Place]:
     call = operation.call
+    if call is not None and _is_inherited_embedding(module, call) and in_forward(s):
+        places = of_module(s, module)
+        for item in placed if away_from_cpu(places) else ():
+            if item[0].tensor.value is call.args[0]:
+                _emit(s, operation, item, None, away_from_cpu(places), places, takes_scalars=False)
+        return places
     if call is None or s.forward is None or s.forward.call is not call or type(call.callee) is Function:
         # Some other method, or a layer that unseen code has made.
         return _after_unseen_function(s, operation, placed) if module.opaque else locations.SOMEWHERE
@@ -268,6 +274,12 @@ def _after_unseen_module(
     if moved_inputs and module.confirmed and away_from_cpu(places):
         return places
     return _after_unseen_function(s, operation, inputs)
+
+
+def _is_inherited_embedding(module: Module, call: Call) -> bool:
+    """`self.position_embeddings(ids)`, where a base class that is not in view built the table."""
+    is_unseen = module.opaque and module.value.cls is not None and type(call.callee) is not Function
+    return is_unseen and len(call.values()) == len(call.args) == 1 and guesses.EMBEDDING_TABLE.fits(call.name)
 
 
 def _is_main_input(tensor: Tensor, call: Call) -> bool:

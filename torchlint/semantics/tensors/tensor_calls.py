@@ -119,6 +119,10 @@ def run(
     if name == "where" and not as_function and len(args) > 1:
         args = [args[1], args[0], *args[2:]]
     is_list = as_function and name in _JOINING  # so its argument is not shown to be a tensor
+    if is_list and type(args[0]) is Sequence and s.forward is not None:
+        for _, item in args[0].items:
+            if type(item) is Object and item.is_parameter and item.role is None:
+                autograd.as_tensor(s, item, certain=False)
     value = autograd.apply(s, spec, _slots(spec, args, call), site, call, promote=promote and not is_list)
     if is_list and type(value.role) is Tensor:
         value.role.certain = True

@@ -55,6 +55,19 @@ def _loader(s: TorchState, call: Call) -> Value:
     return loader.value
 
 
+@function(
+    "torch_geometric.loader.DataLoader",
+    "torch_geometric.data.DataLoader",
+    "monai.data.DataLoader",
+    "torchdata.stateful_dataloader.StatefulDataLoader",
+)
+def _library_loader(s: TorchState, call: Call) -> Value:
+    """These subclasses hand their sampler to torch's. What their batches are is their own affair."""
+    loader = Loader(call).attach(Object(call.node))
+    loader.value.call, loader.places = call, ((TRUE, UNKNOWN_PLACE),)
+    return loader.value
+
+
 @unseen
 def _own_loader(s: TorchState, call: Call, receiver: Value | None, result: Object) -> bool | None:
     """A subclass is a loader from where it calls the constructor of torch's."""
