@@ -125,5 +125,6 @@ def test_a_loop_whose_update_is_not_in_view_is_a_training_loop_with_a_gap(tmp_pa
     script = WHOLE.replace(
         "model(x).sum().backward()\n    optimizer.step()", "vendor.scaler(model(x), optimizer)"
     )
+    script = script.replace("in loader", "in DataLoader(rows)")
     report = workspace(tmp_path, {"train.py": script}).run("--coverage").stdout
     assert "training loop, partly followed" in report and "`vendor.scaler`" in report
