@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 
 from torchlint.api import (
+    Loop,
     ModeSet,
     Module,
     ModuleCalled,
@@ -22,6 +23,7 @@ from torchlint.api import (
 )
 
 from ..shared import module_use
+from ..shared.ingredients import range_of
 
 _FEW_REPEATS = 3
 
@@ -96,12 +98,16 @@ def _is_assigned(site: Site) -> bool:
 
 
 def _repeats(call: ModuleCalled, trained: ModuleCalled) -> bool:
-    """The batch that has just been trained on is scored for the log."""
-    return (
-        trained.site.caller is call.site.caller
-        and trained.iteration is call.iteration
-        and trained.call.args == call.call.args
-    )
+    """The batch that has just been trained on is scored for the log, perhaps without its perturbation."""
+    if trained.site.caller is not call.site.caller or trained.iteration is not call.iteration:
+        return False
+    is_over_batches = call.iteration is not None and _is_over_data(call.iteration.loop)
+    is_in_every_pass = trained.guard.implies(call.guard & call.grad_enabled)
+    return trained.call.args == call.call.args or (is_over_batches and is_in_every_pass)
+
+
+def _is_over_data(loop: Loop) -> bool:
+    return loop.iterable is not None and not range_of(loop)
 
 
 def _generators(trace: Trace) -> set[Module]:

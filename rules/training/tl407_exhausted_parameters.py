@@ -50,6 +50,7 @@ def _drained_and_used(trace: Trace, uses: list[Iterated]) -> tuple[Iterated, Ite
     drains: list[Iterated] = []
     for position, use in enumerate(uses):
         earlier = [drain for drain in drains if drain.precedes(use) and not _same_use(drain, use)]
+        earlier = [drain for drain in earlier if not _is_another_item(drain, use)]
         for drain in earlier:
             # Uses under two unrelated tests may be alternatives, such as two ways to choose an optimizer.
             tied = _one_follows(trace, earlier, use) or _one_follows(trace, uses[position:], drain)
@@ -72,6 +73,15 @@ def _same_use(first: Iterated, second: Iterated) -> bool:
         and all(one.node is other.node for one, other in frames)
         and not isinstance(first.site.node, ast.Call)
     )
+
+
+def _is_another_item(first: Iterated, second: Iterated) -> bool:
+    """`groups[i]` in two passes of the loop over `i`, where the walk cannot tell the items apart."""
+    node, loop = second.site.node, second.iteration and second.iteration.loop.site.node
+    match getattr(node, "iter", None), loop:
+        case ast.Subscript(slice=ast.Name(index)), ast.For(target=ast.Name(counter)):
+            return node is first.site.node and index == counter
+    return False
 
 
 def _runs_to_the_end(site: Site) -> bool:
