@@ -24,6 +24,7 @@ from torchlint.api import (
     Trace,
     Value,
     alternatives,
+    calls,
     clues,
     edits,
     finding_at,
@@ -101,8 +102,9 @@ def _by_any_way(one_pass: Event, passes: list[Iterated | LoaderRestarted]) -> Gu
 
 def _may_be_told_elsewhere(trace: Trace, told: list[EpochSet]) -> bool:
     followed = {getattr(event.site.node, "func", None) for event in told}
+    named = (node for node in trace.source.nodes(ast.Attribute) if node.attr == "set_epoch")
     return any(
-        node.attr == "set_epoch" and node not in followed for node in trace.source.nodes(ast.Attribute)
+        node not in followed and not guesses.A_DATASET.fits(calls.last_name(node.value)) for node in named
     ) or (not told and _is_looked_up_by_name(trace.source))
 
 

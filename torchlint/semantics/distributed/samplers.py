@@ -6,6 +6,7 @@ import ast
 from collections.abc import Callable
 
 from torchlint.interp import attributes, conditions, inspection
+from torchlint.knowledge import guesses
 from torchlint.model.core.guards import FALSE
 from torchlint.model.core.values import NONE, YES, Call, Class, Function, Object, Value, roles
 from torchlint.model.torch.distributed import (
@@ -86,7 +87,8 @@ def _set_epoch(s: TorchState, sampler: Sampler, call: Call) -> Value:
 
 @method(Object, "set_epoch")
 def _set_epoch_of_unknown(s: TorchState, receiver: Object, call: Call) -> None:
-    s.m.emit(EpochSet(None, call), call.site)
+    if not guesses.A_DATASET.fits(receiver.hint):
+        s.m.emit(EpochSet(None, call), call.site)
 
 
 @setter(Sampler, "epoch", "seed")

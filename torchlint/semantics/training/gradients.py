@@ -42,6 +42,23 @@ def _clip_by_hand(s: TorchState, tensor: Tensor, call: Call) -> None:
         s.m.emit(Clipped(optimizers.held_in(s, owner.value)[0], call), call.site)
 
 
+@observer_of("method", Tensor, "mul_")
+def _clip_norm_by_hand(s: TorchState, tensor: Tensor, call: Call) -> None:
+    """`p.grad.mul_(limit / (p.grad.norm() + eps))`."""
+    factor = getattr(call.get(0), "role", None)
+    quotient = factor.origin if isinstance(factor, Tensor) else None
+    if quotient is not None and quotient.name == "Div" and _is_from_a_gradient_norm(factor):
+        _clip_by_hand(s, tensor, call)
+
+
+def _is_from_a_gradient_norm(tensor: Tensor | None, depth: int = 3) -> bool:
+    made = tensor.origin if tensor is not None and depth else None
+    parts = [operand.tensor for operand in made.operands] if made else []
+    if made is not None and made.name == "norm":
+        return any(map(gradient_owner, parts))
+    return any(_is_from_a_gradient_norm(part, depth - 1) for part in parts)
+
+
 @observer("torch.autograd.grad")
 def _walks_inputs(s: TorchState, call: Call) -> None:
     optimizers.consume(s, call.get(1, "inputs") or NONE, call)
