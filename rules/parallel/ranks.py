@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import operator
+from itertools import pairwise
 
 from torchlint.api import (
     JOINED,
@@ -100,12 +101,12 @@ class Ranks:
 
 
 def is_under_a_test_of_processes(site: Site) -> bool:
-    """Whether an `if` around it, or around a call that leads to it, is by its words about the ranks."""
+    """Whether it, or a call that leads to it, is in the body of an `if` whose words are about the ranks."""
     return any(
         isinstance(outer, ast.If) and guesses.ABOUT_PROCESSES.fits(*clues(frame.source, outer.test))
         for frame in site.stack()
-        for outer in frame.source.ancestors(frame.node)
-        if not _is_main_guard(outer)
+        for inner, outer in pairwise((frame.node, *frame.source.ancestors(frame.node)))
+        if not _is_main_guard(outer) and not (isinstance(outer, ast.If) and inner in outer.orelse)
     )
 
 
