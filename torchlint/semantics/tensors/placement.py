@@ -135,7 +135,7 @@ def _is_torch(operation: Operation, name: str) -> bool:
         return False
     package = operation.name.rpartition(".")[0]
     if package:
-        return package in _TENSOR_PACKAGES
+        return package in _TENSOR_PACKAGES and name != "_shape_as_tensor"  # sizes are on the CPU
     return call.callee is None and (name in _KEEPING_THE_DEVICE or name.endswith("_"))
 
 
