@@ -8,6 +8,7 @@ import pytest
 import torchlint
 from tests.support.paths import ROOT
 from torchlint import ConfigError, Settings, TextChange
+from torchlint.model.core.events import Event
 from torchlint.model.core.trace import Trace
 
 BAD = "import torch\ny = x.cuda(async=True)\n"
@@ -77,6 +78,21 @@ def test_no_trace_outlives_its_file():
     before = traces()
     assert torchlint.check_source(BAD, settings=Settings(extend_select=["TL9"]))
     assert traces() <= before
+
+
+def test_a_traces_events_are_freed_without_the_cycle_collector():
+    def events():
+        return sum(isinstance(each, Event) for each in gc.get_objects())
+
+    script = "import torch\nx = torch.ones(2, requires_grad=True)\n" + "x = x * 2\n" * 200
+    gc.collect()
+    gc.disable()
+    try:
+        before = events()
+        torchlint.check_source(script)
+        assert events() - before < 10
+    finally:
+        gc.enable()
 
 
 def test_every_public_name_exists_and_is_documented():

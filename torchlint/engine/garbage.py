@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import sys
 
-_OBJECTS_WORTH_COLLECTING = 50_000
+_OBJECTS_WORTH_COLLECTING = 10_000
 _BLOCKS_WORTH_SEARCHING = 700_000
 """Some 60 MB. A full collection also goes through every cached tree, so it waits for this much growth."""
 _BLOCKS_LEFT_ALONE = 1_200_000

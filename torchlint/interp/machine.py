@@ -171,6 +171,13 @@ class Machine:
     def closure(self) -> list[tuple[ProjectModule, Outline]]:
         return imported_modules(self.imports, self.source)
 
+    def release(self) -> None:
+        """See `Trace.close`."""
+        for unit in (self.unit, *self.units.values()):
+            unit.scope.names.clear()
+        vars(self.library).clear()
+        vars(self).clear()
+
     def site(self, node: ast.AST) -> Site:
         frame = self.frame
         return Site(frame.source, node, frame.site)

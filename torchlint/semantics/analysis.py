@@ -35,8 +35,14 @@ def analyze(
     writers.run_writers(m)
     for node, values in m.seen_hypothetically.items():
         m.seen.setdefault(node, values)
-    trace = Trace(source, target, pinned, m.events, m.runs, m.seen, m.dead, m.space, m.sight)
+    trace = _trace_of(m, target, pinned)
     trace.walk_for_shapes = partial(_walk_for_shapes, imports, m.script_arguments, m.is_library)
+    return trace
+
+
+def _trace_of(m: Machine, target: TorchVersion, pinned: AllowedTorch) -> Trace:
+    trace = Trace(m.source, target, pinned, m.events, m.runs, m.seen, m.dead, m.space, m.sight)
+    trace.release_walk = m.release
     return trace
 
 
@@ -54,9 +60,7 @@ def _walk_for_shapes(
     if first.has_shapes and (wanted is None or wanted):
         entries.run_file(m, wanted)
         writers.run_writers(m)
-    trace = Trace(
-        first.source, first.target, first.pinned, m.events, m.runs, m.seen, m.dead, m.space, m.sight
-    )
+    trace = _trace_of(m, first.target, first.pinned)
     trace.forms, trace.took_defaults = library.forms or {}, m.took_defaults
     return trace
 

@@ -93,6 +93,8 @@ class Space:
                 guard._conjunctions = guard._restrictions = _NONE_YET
                 guard._negation = None
             atom.nodes.clear()
+            atom.subject = None
+        self.atoms.clear()
 
 
 class _TooLargeError(Exception):

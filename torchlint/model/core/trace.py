@@ -31,6 +31,7 @@ _index = attrgetter("index")
 
 class Trace:
     walk_for_shapes: Callable[[Trace, bool], Trace]
+    release_walk: Callable[[], None]
     forms: Mapping[ast.AST, Form] = {}
     """In the trace of `shapes(everywhere=True)`: what holds for all the tensors that an expression gave."""
     took_defaults = False
@@ -167,10 +168,22 @@ class Trace:
         return self._shapes[everywhere]
 
     def close(self) -> None:
-        """No question may be asked after this. Findings stay valid."""
-        self._space.release()
+        """No question may be asked after this. Findings stay valid.
+
+        It cuts the cycles, since the collector takes several times as long to free the same objects.
+        """
         for trace in self._shapes.values():
             trace.close()
+        self._space.release()
+        for event in self.events:
+            fields = vars(event)
+            for each in fields.values():
+                if isinstance(each, Role):
+                    vars(each).clear()
+            fields.clear()
+        self.release_walk()
+        for holder in (*self.runs, self.sight, self):
+            vars(holder).clear()
 
     def describe(self) -> list[str]:
         """One line for each event and escape, for debugging."""
