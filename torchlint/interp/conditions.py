@@ -118,6 +118,9 @@ def compare(m: Machine, name: str, left: Value, right: Value, node: ast.AST) -> 
         return TRUE
     if name in ("Eq", "Is") and isinstance(left, _DEFINITE) and isinstance(right, _DEFINITE):
         return FALSE
+    if m.takes_settings and (_is_before_last(left, right) or _is_before_last(right, left)):
+        m.sight.rests_on_settings = True  # a list that a loop filled is taken to have got its elements
+        return TRUE if name == ("Lt" if _counts(left) else "Gt") else FALSE
     # Whether a pass is a loop's last is something that two passes cannot tell.
     counted = _counts(left) or _counts(right)
     return test(m, left, (name, right), node, AtomKind.DOUBTFUL if counted else AtomKind.OPAQUE)
@@ -133,6 +136,19 @@ def _counts(value: Value) -> bool:
     if isinstance(value, Object) and value.operator in ("Add", "Sub"):
         return any(isinstance(operand, Counter) for operand in value.operands)
     return type(value) is Counter
+
+
+def _is_before_last(index: Value, bound: Value) -> bool:
+    """For `i` and `len(layers) - 1`, or `i + 1` and `len(layers)`."""
+    match index, bound:
+        case (Counter() as counter, Object(operator="Sub", operands=(size, Const(value=1)))) | (
+            Object(operator="Add", operands=(Counter() as counter, Const(value=1))),
+            size,
+        ):
+            sized = size.operands[0] if isinstance(size, Object) and size.operator == "len" else None
+            listed = counter.short_of
+            return type(sized) is Sequence and listed is not None and sized.items == listed.items
+    return False
 
 
 def _kind(value: Object) -> AtomKind:

@@ -406,6 +406,7 @@ def _numbered(m: Machine, start: Value, item: Value, node: ast.AST) -> Value:
     index: Value
     if iteration.loop.summarised or iteration.loop.skips or not isinstance(constant(start), int):
         index = _counter(start, None if iteration.loop.once else min(iteration.number, 1), node)
+        index.short_of = iteration.loop.rest_of if constant(start) == 0 else None
     else:
         index = Const(constant(start) + iteration.number)
     return m.sequence(node, "tuple", [index, item])
@@ -478,7 +479,9 @@ def _unroll(m: Machine, iterable: Value, sequence: Sequence, node: ast.AST, body
     outer = m.unrolled
     m.unrolled *= min(max(len(found), 1), 2 if of_layers else room if m.is_exact else budgets.UNROLLED_ITEMS)
     rounds = m.rounds
-    for guard, item in found:
+    last_sure = max((at for at, (guard, _) in enumerate(found) if m.path.implies(guard)), default=0)
+    for at, (guard, item) in enumerate(found):
+        loop.rest_of = sequence if at < last_sure else None
         if type(iterable) is Adapter and loop.passes >= _PASSES_THAT_TELL <= m.rounds - rounds:
             break
         start = m.path

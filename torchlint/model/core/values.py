@@ -164,6 +164,8 @@ class Counter(Object):
     first = False
     is_any_pass = False
     """One pass stands for all, though it starts from the state that only the first one finds."""
+    short_of: Sequence | None = None
+    """It counts from 0 through this list, and is not yet at its last element."""
 
 
 @final
@@ -426,6 +428,8 @@ class Loop:
         """A branch was left out, which a later pass might take."""
         self.skips = False
         """Some of its elements are there only on some paths."""
+        self.rest_of: Sequence | None = None
+        """The list that it goes through, while another element is sure to follow."""
 
 
 class Iteration:
