@@ -73,3 +73,21 @@ def test_many_tuples_of_different_lengths_are_joined_once(tmp_path):
     )
     script = f"held = (args.a, args.b)\n{arms}print(held[0])\n{LOOP.format('update')}"
     assert cures.codes(tmp_path, {"train.py": script}) == ["TL403"]
+
+
+def test_a_statement_whose_ways_to_raise_are_too_many_to_tell_apart(tmp_path):
+    names = [f"flag{n}" for n in range(12)]
+    firsts = "".join(f"if args.a_{name}:\n    print()\n" for name in names)
+    seconds = "".join(f"if args.b_{name}:\n    print()\n" for name in names)
+    checks = "".join(f"    assert args.a_{name} or args.b_{name}\n" for name in names)
+    script = f"""
+import argparse
+args = argparse.ArgumentParser().parse_args()
+{firsts}{seconds}
+if args.checked:
+{checks}
+y = torch.sigmoid(nn.Linear(4, 4)(x))
+y += 1
+y.sum().backward()
+"""
+    assert cures.codes(tmp_path, {"train.py": script}) == ["TL302"]

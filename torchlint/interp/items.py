@@ -247,6 +247,10 @@ def _pick_entry(m: Machine, mapping: Mapping, index: Value, node: ast.AST) -> Va
     names = [key for key in entries if isinstance(key, str)]
     if len(names) <= _PICKED and any(text == ANY for _, text in readings(index)):
         return None
+    if m.registrations.get(mapping) and all(text == ANY for _, text in readings(index)):
+        # A registry is there for the user to choose from, by whatever way the name came.
+        index = operators.derived("entry", [index], node)
+        index.is_option, index.is_lost = True, False
     return picks.pick(m, index, node, names.copy, lambda name: entries[name][1] if name in entries else None)
 
 

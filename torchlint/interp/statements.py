@@ -20,9 +20,12 @@ _HANDLERS: dict[type, Callable[[Machine, Any], object]] = {}
 def execute(m: Machine, block: list[ast.stmt]) -> None:
     if not _HANDLERS:
         _HANDLERS.update(_handlers())
+    frame = m.frame
     for statement in block:
-        if m.path is FALSE:
+        start = m.path
+        if start is FALSE:
             return
+        first, returns, breaks, continues = len(m.events), len(frame.returns), frame.breaks, frame.continues
         if type(statement) is not ast.Expr or type(statement.value) is not ast.Constant:
             m.steps += 1
         if m.frame.source is m.source:
@@ -32,6 +35,12 @@ def execute(m: Machine, block: list[ast.stmt]) -> None:
                 expressions.evaluate(m, statement.value)
         elif (handler := _HANDLERS.get(type(statement))) is not None:
             handler(m, statement)
+        is_lost = m.path is not start and m.space.overflows and m.path.has_overflowed
+        jumps = (len(frame.returns), frame.breaks, frame.continues) if is_lost else None
+        # With no jump, only a `raise` kept some paths from going on. Better to forget that than all.
+        if is_lost and jumps == (returns, breaks, continues) and not start.has_overflowed:
+            lost, m.path = m.path, start
+            m.library.path_widened(m.events[first:], lost)
 
 
 def _if(m: Machine, node: ast.If) -> None:

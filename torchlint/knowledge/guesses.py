@@ -222,7 +222,8 @@ LEAVES_STATE_IN_PLACE = Guess("sched|warmup|lr|learning_rate|save|log")
 EXPECTS_AN_ERROR = Guess("raises|warns|suppress")
 ASSERTION = Guess("assert")
 LEAVES_MODE = Guess(
-    "param|size|config|distribute_bn|save|log|print|apply|watch|clip|grad|checkpoint$|ema|optimi|sched|decay",
+    "param|size|config|distribute_bn|save|log|print|apply|watch|clip|grad|checkpoint$|ema|optimi|sched|decay"
+    "|unwrap",
     unless="train|eval|test|valid|infer|fit|freez|flop|load|pretrained",
 )
 MODEL_OUTPUT = Guess("out|pred")

@@ -199,6 +199,8 @@ class Dispatcher(TorchState):
         for part in (part for module in switched for part in module.subtree()):
             if len(modes := part.training.options(returned)) == 1:
                 self.m.write(part.training, modes[0][1], None)
+            elif returned.has_overflowed and len(part.training.options(self.m.path)) > 1:
+                self.m.write(part.training, None, None)
 
     def imported(self, source: Source) -> None:
         grad_mode.note_import(self, source)

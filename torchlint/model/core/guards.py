@@ -76,6 +76,8 @@ class Space:
         self.sources: list[Source] = []
         """The files that the tests may stand in."""
         self.work = 0
+        self.overflows = 0
+        """The operations that grew too large."""
         self.deadline = 0
         self.limit = WORK_LIMIT_IN_TRAINING
 
@@ -133,6 +135,7 @@ class Guard:
         except _TooLargeError:
             if self._conjunctions is _NONE_YET:
                 self._conjunctions = {}
+            space.overflows += 1
             lost = self._conjunctions[other] = space.fresh(AtomKind.LOST)
             return lost
 
@@ -189,6 +192,11 @@ class Guard:
                     pending += (guard.low, guard.high)
             self._atoms = frozenset(guard.atom for guard in seen)
         return self._atoms
+
+    @property
+    def has_overflowed(self) -> bool:
+        """Whether an operation that led to it grew too large."""
+        return any(atom.kind is AtomKind.LOST and atom.origin is None for atom in self.atoms)
 
     def always(self, atoms: frozenset[Atom]) -> Guard:
         """Where it holds whichever way these atoms go."""
