@@ -2,6 +2,7 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from torchlint.api import (
+    SEEN,
     DevicesMet,
     Finding,
     Fix,
@@ -31,6 +32,8 @@ def check(trace: Trace) -> Iterator[Finding]:
             continue
         values, site = trace.values(subject), Site(source, call)
         known = values and all(map(trace.shared(TensorUses).is_tensor, values))
+        if calls.last_name(call.func) == "sort":  # lists and arrays sort in place
+            known = known and all(value.grade is SEEN for value in values)
         if not known and not _is_tested_for_tensor(trace, statement, subject):
             continue
         if is_attempt(site) or _is_probe(trace, statement) or _is_displayed(trace, statement):

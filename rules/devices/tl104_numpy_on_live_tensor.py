@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from torchlint.api import (
     TRUE,
     ArrayTaken,
+    Atom,
     Backward,
     CheckpointFiles,
     Finding,
@@ -152,10 +153,15 @@ def _is_on_gpu(trace: Trace, taken: ArrayTaken) -> bool:
         return False  # an entry of a state dict that may have been replaced
     if where and is_callers_choice(trace, taken, taken.places):
         return False
-    if any(_reads_device_name(atom.origin) for atom in taken.guard.atoms):
+    if any(_reads_device_name(atom.origin) or _asks_a_companion(atom, taken) for atom in taken.guard.atoms):
         return False
     path = TRUE if is_surely_gpu(taken.places) else taken.guard
     return bool(where) and not tested_device(path, where) and trace.proves(where, taken)
+
+
+def _asks_a_companion(atom: Atom, taken: ArrayTaken) -> bool:
+    """As where `if scores.is_cuda:` moves the labels too, and we cannot tell where the scores are."""
+    return getattr(atom.origin, "attr", "") == "is_cuda" and not taken.guard.implies(atom.guard)
 
 
 def _reads_device_name(test: ast.AST | None) -> bool:

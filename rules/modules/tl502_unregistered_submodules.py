@@ -2,8 +2,20 @@
 
 import ast
 from collections.abc import Iterator
+from itertools import combinations
 
-from torchlint.api import Finding, Module, ModuleCalled, Related, Trace, finding_at, guesses, rule
+from torchlint.api import (
+    Finding,
+    Guard,
+    Module,
+    ModuleCalled,
+    Related,
+    Trace,
+    Value,
+    finding_at,
+    guesses,
+    rule,
+)
 
 from ..shared import layer_kinds
 from . import registration_edits, unregistered
@@ -65,8 +77,12 @@ def _called_products(trace: Trace) -> set[ast.AST]:
 def _hides_one_model(holding: unregistered.Holding, layer: Module) -> bool:
     """`self.teacher = [teacher]` is the usual way to keep a module from being registered."""
     match holding.plain.container.node:
-        case ast.List(elts=[only]) | ast.Tuple(elts=[only]) | ast.Dict(values=[only]) if (
-            len(holding.items) == 1
+        case ast.List(elts=[only]) | ast.Tuple(elts=[only]) | ast.Dict(values=[only]) if _exclude_each_other(
+            holding.items
         ):
             return not layer.layer or layer.built is None or layer.built.node is not only
     return False
+
+
+def _exclude_each_other(items: list[tuple[Guard, Value]]) -> bool:
+    return not any(one.meets(other) for (one, _), (other, _) in combinations(items, 2))

@@ -48,7 +48,7 @@ from torchlint.api import (
 
 from . import module_use
 from .attempts import is_attempt
-from .device_checks import is_callers_choice, lacks_gpu, tested_device
+from .device_checks import is_callers_choice, lacks_gpu, tested_class, tested_device
 
 _CHAIN_LIMIT = 200
 
@@ -273,6 +273,8 @@ class _Search:
             path = origin.guard.sometimes(mover.guard.atoms) if mover else TRUE
         if tested_device(path & guard, meeting.moved_when) or is_attempt(meeting.site):
             return False
+        if isinstance(origin, MadeOnCpu) and tested_class(origin.guard):
+            return False  # nothing shows that it is ever given an array
         if lacks_gpu(origin.guard & guard & meeting.guard) or self._misses_wrapper(meeting):
             return False
         if any(_moves_by_kind(atom, chain, meeting) for atom in (guard & meeting.guard).atoms):

@@ -2,7 +2,9 @@
 
 import pytest
 
+from tests.interp.test_interpreter import trace_of
 from tests.support import cures
+from torchlint.model.torch.tensors import Backward
 
 BLOCK = """
 class Block{0}(nn.Module):
@@ -82,12 +84,12 @@ def test_a_statement_whose_ways_to_raise_are_too_many_to_tell_apart(tmp_path):
     checks = "".join(f"    assert args.a_{name} or args.b_{name}\n" for name in names)
     script = f"""
 import argparse
+from torch import nn
 args = argparse.ArgumentParser().parse_args()
 {firsts}{seconds}
 if args.checked:
 {checks}
-y = torch.sigmoid(nn.Linear(4, 4)(x))
-y += 1
-y.sum().backward()
+nn.Linear(4, 4)(x).sum().backward()
 """
-    assert cures.codes(tmp_path, {"train.py": script}) == ["TL302"]
+    *_, backward = trace_of(script, tmp_path).all(Backward)
+    assert not backward.guard.has_overflowed

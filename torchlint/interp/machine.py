@@ -201,9 +201,11 @@ class Machine:
         options = visible(entry, path)
         return self.merge(options) if options else None
 
-    def layered(self, older: Entry | None, value: Any, forgotten: Callable[[], Any]) -> Entry:
-        """`older` with one more write, on the current path."""
-        path = self.path
+    def layered(
+        self, older: Entry | None, value: Any, forgotten: Callable[[], Any], path: Guard | None = None
+    ) -> Entry:
+        """`older` with one more write, on the current path or the given one."""
+        path = self.path if path is None else path
         while older is not None and older[0].implies(path):
             older = older[2]
         depth, rest = 0, older
@@ -240,13 +242,17 @@ class Machine:
     def write(self, fact: Fact[T], value: T, unknown: T) -> None:
         """`unknown` replaces the oldest writes when there are too many."""
         entry = fact.entry
-        if entry[1] is value and (entry[2] is None or self.path.implies(entry[0])):
+        # Where the object was never made, as in a cache that seems filled already, nothing is left unwritten.
+        path = self.path | ~fact.born
+        if entry[1] is value and (entry[2] is None or path.implies(entry[0])):
             return
         self.journal.append((fact, "entry", entry))
-        if entry[1] is value and self.path is not TRUE:
-            fact.entry = (entry[0] | self.path, value, entry[2])
-            return
-        fact.entry = (TRUE, value, None) if self.path is TRUE else self.layered(entry, value, lambda: unknown)
+        if path is TRUE:
+            fact.entry = (TRUE, value, None)
+        elif entry[1] is value:
+            fact.entry = (entry[0] | path, value, entry[2])
+        else:
+            fact.entry = self.layered(entry, value, lambda: unknown, path)
 
     def change(self, holder: object, field: str, value: object) -> None:
         """Set a plain field on every path, until the entry point ends."""

@@ -17,15 +17,17 @@ Entry = tuple[Guard, Any, "Entry | None"]
 class Fact(Generic[T]):
     """Something about an object that the program changes, such as a module's mode. See `Machine.write`."""
 
-    __slots__ = ("_last_read", "entry")
+    __slots__ = ("_last_read", "born", "entry")
 
     def __init__(self, initial: T) -> None:
         self.entry: Entry = (TRUE, initial, None)
+        self.born = TRUE
+        """The path on which its object was made."""
         self._last_read: tuple[Entry, Guard, Options[T]] | None = None
 
     def copy(self) -> Fact[T]:
         twin: Fact[T] = Fact(self.entry[1])
-        twin.entry = self.entry
+        twin.entry, twin.born = self.entry, self.born
         return twin
 
     def options(self, path: Guard) -> Options[T]:

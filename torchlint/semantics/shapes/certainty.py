@@ -56,6 +56,9 @@ def is_incidental(ledger: Ledger, atom: Atom, site: Site) -> bool:
         return atom.kind is AtomKind.FREE  # one that no line tests is a fact of the machine
     if isinstance(subject, Object) and type(subject.role) is Module:
         return last_name(atom.origin) == "training"
+    match atom.origin:
+        case ast.Compare(_, [ast.Eq()], [ast.Constant()]) if type(getattr(subject, "role", None)) is Tensor:
+            return False  # a tensor that counts stages has one value here, which we do not work out
     if isinstance(subject, Object) and _varies(subject, _DEPTH):
         return True
     return atom.kind is AtomKind.FREE and guesses.DEVICE_TEST.fits(*atom.clues)
