@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import ast
 import os
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from itertools import islice, product
 from typing import Any, NamedTuple
 
 from torchlint.model.core.facts import Options
 from torchlint.model.core.guards import TRUE
-from torchlint.model.core.values import Choice, Const, External, Object, Value
+from torchlint.model.core.values import Choice, Const, External, Object, Sequence, Value
 
 ANY = "\0"
 """In a string that is read, any text."""
@@ -66,16 +66,20 @@ def readings(value: Value, depth: int = _DEPTH) -> Options[Any]:
         return _UNREAD
     if value.given is not None:
         return value.given
+    if type(value) is Sequence and (items := value.plain()) is not None:
+        return _combined(lambda *parts: list(parts), items, depth)
     if value.owner is not None and not value.operator:
         whole = readings(value.owner, depth - 1)
         return _distinct([(guard, part) for guard, data in whole for part in _parts(data, value.key)])
     if value.call is not None and value.call.name == "builtins.open" and value.call.args:
         return readings(value.call.args[0], depth - 1)
     compute = _operation(value)
-    if compute is None:
-        return _UNREAD
+    return _UNREAD if compute is None else _combined(compute, value.operands, depth)
+
+
+def _combined(compute: Callable[..., Any], operands: Iterable[Value], depth: int) -> Options[Any]:
     found = []
-    given = (readings(each, depth - 1) for each in value.operands if type(each) is not External)
+    given = (readings(each, depth - 1) for each in operands if type(each) is not External)
     for combination in islice(product(*given), _MOST_READINGS):
         guard = TRUE
         for condition, _ in combination:

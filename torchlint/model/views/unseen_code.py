@@ -17,6 +17,8 @@ def may_touch_gradients(event: UnseenCall) -> bool:
     name, holder = call.name.rpartition(".")[2], getattr(receiver, "hint", "")
     if name == "step" and call.args:
         return False  # an environment's; an optimizer among the arguments escapes by itself
+    if name[:1].isupper() and not any(value.role for value in call.values()):
+        return False  # it only builds something, such as `SpatialGradient()`
     # An inherited method can reach the optimizer through `self`.
     inherited = holder == "self" and getattr(call.site.statement, "value", None) is call.node
     inherited = inherited and name != "__init__" and _may_hold_optimizer(receiver)

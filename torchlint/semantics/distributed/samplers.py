@@ -22,13 +22,14 @@ from torchlint.semantics.state import TorchState
 from torchlint.syntax.mentions import mentions
 
 _SEEDING = ("manual_seed", "seed", "RandomState", "default_rng")
+_OF_MONAI = ("monai.data.DistributedSampler", "monai.data.samplers.DistributedSampler")
 
 
-@function("torch.utils.data.DistributedSampler")
+@function("torch.utils.data.DistributedSampler", *_OF_MONAI)
 def _sampler(s: TorchState, call: Call) -> Value:
     sampler = Sampler().attach(Object(call.node))
     sampler.value.call = call
-    given = call.get(3, "shuffle")
+    given = call.get(4 if call.name in _OF_MONAI else 3, "shuffle")
     hidden = given is None and (call.open_keywords or call.open_args)
     shuffles = FALSE if hidden else conditions.truth(s.m, given or YES, call.node)
     s.m.emit(SamplerBuilt(sampler, call, shuffles), call.site)
