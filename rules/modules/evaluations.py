@@ -12,15 +12,18 @@ from torchlint.api import (
     Function,
     Guard,
     Loader,
+    Mapping,
     ModeSet,
     Module,
     ModuleBuilt,
     ModuleCalled,
     Object,
     Operation,
+    OptimizerBuilt,
     Related,
     Site,
     StateLoaded,
+    Stored,
     Trace,
     UnseenCall,
     Value,
@@ -97,8 +100,18 @@ def only_looked_at(trace: Trace, call: ModuleCalled) -> Guard:
         return FALSE
     # In a function for scoring, what gets the result is a metric unless its name says otherwise.
     is_scoring = guesses.ONLY_SCORES.fits(getattr(module_use.caller_outside(call).function, "name", ""))
+    is_scoring = is_scoring or (call.run.kind == "module" and call.iteration is None and _only_infers(trace))
     handed_over = trace.shared(_given_to_train) if is_scoring else uses.graph_handed_over
     return FALSE if call in handed_over else call.guard
+
+
+def _only_infers(trace: Trace) -> bool:
+    """The script loads weights, and nothing in it speaks of training."""
+    trains = bool(trace.shared(module_use.Uses).backwards) or bool(
+        trace.all(OptimizerBuilt, hypothetical=True)
+    )
+    speaks = guesses.MAY_DIFFERENTIATE.fits(*mentions(trace.source).callees)
+    return bool(trace.all(StateLoaded)) and not trains and not speaks
 
 
 def _given_to_train(trace: Trace) -> set[ModuleCalled]:
@@ -233,6 +246,13 @@ def is_read(site: Site) -> bool:
             and any(target in source.binders(node.id, node) for target in targets)
         ]
     return any(calls.last_name(source.parent(node) or node) not in ("shape", "size") for node in reads)
+
+
+def fills_its_argument(trace: Trace, call: ModuleCalled) -> bool:
+    """Some models give their results by putting them into the dict that they get."""
+    given = [each for value in call.call.values() for _, each in alternatives(value) if type(each) is Mapping]
+    inside = trace.shared(module_use.Uses).within(call) if given else ()
+    return any(isinstance(event, Stored) and event.holder in given for event in inside)
 
 
 def worth_evaluating(trace: Trace, call: ModuleCalled, root: Module) -> list[Related] | None:

@@ -122,7 +122,9 @@ def compare(m: Machine, name: str, left: Value, right: Value, node: ast.AST) -> 
         m.sight.rests_on_settings = True  # a list that a loop filled is taken to have got its elements
         return TRUE if name == ("Lt" if _counts(left) else "Gt") else FALSE
     # Whether a pass is a loop's last is something that two passes cannot tell.
-    counted = _counts(left) or _counts(right)
+    counted = (_counts(left) and not _is_milestone(m, right)) or (
+        _counts(right) and not _is_milestone(m, left)
+    )
     return test(m, left, (name, right), node, AtomKind.DOUBTFUL if counted else AtomKind.OPAQUE)
 
 
@@ -136,6 +138,15 @@ def _counts(value: Value) -> bool:
     if isinstance(value, Object) and value.operator in ("Add", "Sub"):
         return any(isinstance(operand, Counter) for operand in value.operands)
     return type(value) is Counter
+
+
+def _is_milestone(m: Machine, value: Value) -> bool:
+    """An option such as `args.warmup_epochs`, which is the end of no loop that runs here."""
+    if type(value) is not Object or not value.is_option or value.operator or value.is_parameter:
+        return False
+    ranges = [each.loop.iterable for each in (m.iteration.nest() if m.iteration else ())]
+    bounds = [bound for each in ranges for bound in getattr(each, "operands", ())]
+    return value not in (*bounds, *(part for bound in bounds for part in getattr(bound, "operands", ())))
 
 
 def _is_before_last(index: Value, bound: Value) -> bool:
