@@ -1,4 +1,4 @@
-"""Whether a call in training mode is an evaluation, and which of its layers spoils it."""
+"""Whether a call in training mode is an evaluation."""
 
 import ast
 
@@ -6,7 +6,6 @@ from torchlint.api import (
     FALSE,
     AtomKind,
     Const,
-    DropoutApplied,
     Escaped,
     External,
     Function,
@@ -18,7 +17,6 @@ from torchlint.api import (
     ModuleBuilt,
     ModuleCalled,
     Object,
-    Operation,
     OptimizerBuilt,
     Related,
     Site,
@@ -32,11 +30,10 @@ from torchlint.api import (
     contents,
     guesses,
     mentions,
-    usual,
 )
 
 from ..shared import layer_kinds, module_use
-from . import train_mode_uses
+from . import active_layers
 
 
 def is_never_switched(trace: Trace, call: ModuleCalled, root: Module) -> bool:
@@ -107,11 +104,10 @@ def only_looked_at(trace: Trace, call: ModuleCalled) -> Guard:
 
 def _only_infers(trace: Trace) -> bool:
     """The script loads weights, and nothing in it speaks of training."""
-    trains = bool(trace.shared(module_use.Uses).backwards) or bool(
-        trace.all(OptimizerBuilt, hypothetical=True)
-    )
+    if trace.shared(module_use.Uses).backwards or trace.all(OptimizerBuilt, hypothetical=True):
+        return False
     speaks = guesses.MAY_DIFFERENTIATE.fits(*mentions(trace.source).callees)
-    return bool(trace.all(StateLoaded)) and not trains and not speaks
+    return bool(trace.all(StateLoaded)) and not speaks
 
 
 def _given_to_train(trace: Trace) -> set[ModuleCalled]:
@@ -131,25 +127,6 @@ def _pass_of(call: ModuleCalled) -> ast.AST:
     return site.node
 
 
-def active_layer(trace: Trace, call: ModuleCalled, evaluating: Guard) -> tuple[str, Site | None]:
-    for event in trace.shared(module_use.Uses).within(call):
-        if event.run is not call.run:
-            continue
-        if isinstance(event, DropoutApplied) and event.training is not None:
-            follows = getattr(event.call.get(2, "training"), "operator", "") == "training"
-            if follows and usual(event.rate, True) and evaluating & event.guard & event.training:
-                return "dropout", event.site
-        elif isinstance(event, ModuleCalled) and event.module.built_in is None:
-            # A library's layer has the mode of the model that built it, though we did not see it set.
-            is_mode_seen = call.in_train_mode and not layer_kinds.is_library_layer(event.module)
-            mode = event.in_train_mode if is_mode_seen else ~event.in_eval_mode
-            for part in _unseen_parts(trace, event) if evaluating & event.guard & mode else ():
-                effect = layer_kinds.mode_effect(part)
-                if effect and part.built is not None and not train_mode_uses.is_transductive(part):
-                    return effect, part.built.site
-    return "", None
-
-
 def switch_of_unseen_model(trace: Trace, call: ModuleCalled) -> Site | None:
     """A script that calls `train()` on a model of its own project takes the mode to matter.
 
@@ -166,52 +143,6 @@ def switch_of_unseen_model(trace: Trace, call: ModuleCalled) -> Site | None:
     changes = uses.mode_changes(call)
     is_evaluation = (is_over_data or is_named) and follows_training(trace, call)
     return changes[0].site if changes and is_evaluation and trace.proves(call.in_train_mode, call) else None
-
-
-def _unseen_parts(trace: Trace, call: ModuleCalled) -> list[Module]:
-    """The layers that a call of it runs with no event of their own."""
-    module, whole = call.module, call.module.stands_for or _network_around(call.module)
-    if whole is not None and whole.network == "batch-norm":
-        return [whole]
-    last = trace.events[call.end - 1]
-    if call.call.name == "generate":
-        return layer_kinds.parts_of(module)
-    skipped = isinstance(last, Operation) and last.opaque and last.module is module and module.value.cls
-    if not (module.copy_of or skipped or call.is_replayed):
-        return [module]
-    # The call tells only the mode of the whole, and not that of a part which was switched by itself.
-    parts = layer_kinds.parts_of(module)
-    wholes = {module, module.copy_of}
-    switched = {change.module for change in trace.before(call, ModeSet)}.intersection(parts) - wholes
-    return [
-        part for part in parts if not any(each.holds(part) for each in switched) and not _is_left_over(part)
-    ]
-
-
-def _is_left_over(part: Module) -> bool:
-    """A constructor sets it, and nothing reads that attribute or goes through the children."""
-    if len(part.parents) != 1:
-        return False
-    name, cls = part.parents[0].key, part.parents[0].parent.value.cls
-    if cls is None or not isinstance(name, str) or cls.unseen_bases != ["torch.nn.Module"]:
-        return False
-    methods = (
-        mentions(source, each)
-        for base in cls.mro
-        if (source := base.scope.unit.source)
-        for each in base.definition.body
-        if getattr(each, "name", "__init__") != "__init__"
-    )
-    ways = {name, "getattr", "children", "named_children", "modules", "named_modules", "_modules"}
-    is_set_by_name = part.built is not None and isinstance(part.built.site.statement, ast.Assign)
-    return is_set_by_name and all(ways.isdisjoint(each.words) for each in methods)
-
-
-def _network_around(stage: Module) -> Module | None:
-    """As `resnet` is for `resnet.layer1`."""
-    owner, name = stage.value.owner, stage.value.key
-    is_stage = isinstance(name, str) and guesses.STAGE_WITH_BATCH_NORM.fits(name)
-    return owner.role if owner is not None and isinstance(owner.role, Module) and is_stage else None
 
 
 def whole_block(site: Site) -> ast.stmt:
@@ -259,7 +190,7 @@ def worth_evaluating(trace: Trace, call: ModuleCalled, root: Module) -> list[Rel
     """What shows that this is no smoke test of random weights. None if nothing does."""
     uses = trace.shared(module_use.Uses)
     parts = set(layer_kinds.parts_of(root))
-    parts.update(filter(None, [_network_around(part) for part in parts]))
+    parts.update(filter(None, [active_layers.network_around(part) for part in parts]))
     for load in trace.all(StateLoaded):
         if load.owner.role in parts and load.index < call.index and trace.possible(load, call):
             is_built_in = any(getattr(at.function, "name", "") == "__init__" for at in load.site.stack())

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from torchlint.api import Finding, Module, ModuleCalled, Related, Site, Trace, finding_at, rule
 
 from ..shared import module_use
-from . import evaluations, mode_repairs, train_mode_uses
+from . import active_layers, evaluations, mode_repairs, train_mode_uses
 
 _DAMAGE = {
     "dropout": "its dropout makes the results random",
@@ -61,7 +61,7 @@ def _in_train_mode(trace: Trace) -> Iterator[_Evaluation]:
             if not trace.proves(in_train_mode, evaluating):
                 continue
             evaluating &= in_train_mode
-        effect, layer = evaluations.active_layer(trace, call, evaluating)
+        effect, layer = active_layers.active_layer(trace, call, evaluating)
         if layer is None:
             effect, layer = "unseen", evaluations.switch_of_unseen_model(trace, call)
         site = module_use.caller_outside(call)

@@ -63,6 +63,13 @@ def test_an_update_stands_for_its_loop_until_a_caller_shows_it(tmp_path):
     assert work.run("--coverage").stdout == "train.py:9: training loop, followed whole\n"
 
 
+def test_an_update_through_a_scaler_stands_for_its_loop_too(tmp_path):
+    step = (
+        "import torch\nscaler = torch.amp.GradScaler()\ndef apply(optimizer):\n    scaler.step(optimizer)\n"
+    )
+    assert "`apply` makes one update" in workspace(tmp_path, {"steps.py": step}).run("--coverage").stdout
+
+
 def test_a_config_that_does_not_parse_is_named_beside_the_gap(tmp_path):
     script = "import yaml\nconfig = yaml.safe_load(open('run.yaml'))\n" + LOOP.format(
         "vendor.build_model(config)", "pass"

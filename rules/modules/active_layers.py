@@ -1,0 +1,85 @@
+"""Which dropout or batch norm spoils an evaluation."""
+
+import ast
+
+from torchlint.api import (
+    DropoutApplied,
+    Guard,
+    ModeSet,
+    Module,
+    ModuleCalled,
+    Operation,
+    Site,
+    Trace,
+    guesses,
+    mentions,
+    usual,
+)
+
+from ..shared import layer_kinds, module_use
+from . import train_mode_uses
+
+
+def active_layer(trace: Trace, call: ModuleCalled, evaluating: Guard) -> tuple[str, Site | None]:
+    for event in trace.shared(module_use.Uses).within(call):
+        if event.run is not call.run:
+            continue
+        if isinstance(event, DropoutApplied) and event.training is not None:
+            follows = getattr(event.call.get(2, "training"), "operator", "") == "training"
+            if follows and usual(event.rate, True) and evaluating & event.guard & event.training:
+                return "dropout", event.site
+        elif isinstance(event, ModuleCalled) and event.module.built_in is None:
+            # A library's layer has the mode of the model that built it, though we did not see it set.
+            is_mode_seen = call.in_train_mode and not layer_kinds.is_library_layer(event.module)
+            mode = event.in_train_mode if is_mode_seen else ~event.in_eval_mode
+            for part in _unseen_parts(trace, event) if evaluating & event.guard & mode else ():
+                effect = layer_kinds.mode_effect(part)
+                if effect and part.built is not None and not train_mode_uses.is_transductive(part):
+                    return effect, part.built.site
+    return "", None
+
+
+def _unseen_parts(trace: Trace, call: ModuleCalled) -> list[Module]:
+    """The layers that a call of it runs with no event of their own."""
+    module, whole = call.module, call.module.stands_for or network_around(call.module)
+    if whole is not None and whole.network == "batch-norm":
+        return [whole]
+    last = trace.events[call.end - 1]
+    if call.call.name == "generate":
+        return layer_kinds.parts_of(module)
+    skipped = isinstance(last, Operation) and last.opaque and last.module is module and module.value.cls
+    if not (module.copy_of or skipped or call.is_replayed):
+        return [module]
+    # The call tells only the mode of the whole, and not that of a part which was switched by itself.
+    parts = layer_kinds.parts_of(module)
+    wholes = {module, module.copy_of}
+    switched = {change.module for change in trace.before(call, ModeSet)}.intersection(parts) - wholes
+    return [
+        part for part in parts if not any(each.holds(part) for each in switched) and not _is_left_over(part)
+    ]
+
+
+def _is_left_over(part: Module) -> bool:
+    """A constructor sets it, and nothing reads that attribute or goes through the children."""
+    if len(part.parents) != 1:
+        return False
+    name, cls = part.parents[0].key, part.parents[0].parent.value.cls
+    if cls is None or not isinstance(name, str) or cls.unseen_bases != ["torch.nn.Module"]:
+        return False
+    methods = (
+        mentions(source, each)
+        for base in cls.mro
+        if (source := base.scope.unit.source)
+        for each in base.definition.body
+        if getattr(each, "name", "__init__") != "__init__"
+    )
+    ways = {name, "getattr", "children", "named_children", "modules", "named_modules", "_modules"}
+    is_set_by_name = part.built is not None and isinstance(part.built.site.statement, ast.Assign)
+    return is_set_by_name and all(ways.isdisjoint(each.words) for each in methods)
+
+
+def network_around(stage: Module) -> Module | None:
+    """As `resnet` is for `resnet.layer1`."""
+    owner, name = stage.value.owner, stage.value.key
+    is_stage = isinstance(name, str) and guesses.STAGE_WITH_BATCH_NORM.fits(name)
+    return owner.role if owner is not None and isinstance(owner.role, Module) and is_stage else None
