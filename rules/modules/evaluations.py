@@ -104,7 +104,8 @@ def only_looked_at(trace: Trace, call: ModuleCalled) -> Guard:
 
 def _only_infers(trace: Trace) -> bool:
     """The script loads weights, and nothing in it speaks of training."""
-    if trace.shared(module_use.Uses).backwards or trace.all(OptimizerBuilt, hypothetical=True):
+    optimizers = trace.all(OptimizerBuilt, hypothetical=True)
+    if optimizers or trace.shared(module_use.Uses).backwards:
         return False
     speaks = guesses.MAY_DIFFERENTIATE.fits(*mentions(trace.source).callees)
     return bool(trace.all(StateLoaded)) and not speaks

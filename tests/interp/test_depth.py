@@ -104,13 +104,13 @@ args = argparse.ArgumentParser().parse_args()
 {firsts}{seconds}
 def main():
     model = nn.Sequential(nn.Linear(4, 4), nn.Dropout())
-    model.load_state_dict(torch.load("best.pt", map_location="cpu"))
+    model(x).sum().backward()
     if args.skip:
         return
     model.eval()
 {exits}
     with torch.no_grad():
-        print(model(x))
+        print(model(y))
 main()
 """
     assert cures.codes(tmp_path, {"train.py": script}) == []

@@ -64,9 +64,7 @@ def test_an_update_stands_for_its_loop_until_a_caller_shows_it(tmp_path):
 
 
 def test_an_update_through_a_scaler_stands_for_its_loop_too(tmp_path):
-    step = (
-        "import torch\nscaler = torch.amp.GradScaler()\ndef apply(optimizer):\n    scaler.step(optimizer)\n"
-    )
+    step = "import torch\nscaler = torch.amp.GradScaler()\ndef apply(opt):\n    scaler.step(opt)\n"
     assert "`apply` makes one update" in workspace(tmp_path, {"steps.py": step}).run("--coverage").stdout
 
 
