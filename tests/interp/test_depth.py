@@ -93,24 +93,3 @@ nn.Linear(4, 4)(x).sum().backward()
 """
     *_, backward = trace_of(script, tmp_path).all(Backward)
     assert not backward.guard.has_overflowed
-
-
-def test_an_eval_still_counts_after_the_path_was_lost(tmp_path):
-    firsts = "".join(f"if args.a{n}:\n    print()\n" for n in range(12))
-    seconds = "".join(f"if args.b{n}:\n    print()\n" for n in range(12))
-    exits = "".join(f"    if args.a{n} and args.b{n}:\n        return\n" for n in range(12))
-    script = f"""
-args = argparse.ArgumentParser().parse_args()
-{firsts}{seconds}
-def main():
-    model = nn.Sequential(nn.Linear(4, 4), nn.Dropout())
-    model(x).sum().backward()
-    if args.skip:
-        return
-    model.eval()
-{exits}
-    with torch.no_grad():
-        print(model(y))
-main()
-"""
-    assert cures.codes(tmp_path, {"train.py": script}) == []

@@ -116,7 +116,7 @@ TARGET = Guess(r"target|label|truth|true|^(y|gt)(_|$)|_(y|gt)$")
 LABELS = Guess(r"^(\w+_)?(targets?|labels?|y|gt|masks?)(_true|_batch|_train)?$")
 SETTINGS = Guess("^(args|opts?|options|cfg|conf|config|flags|hparams)$")
 CONFIG_FILE = Guess("conf|cfg|opt|yaml|param|^fname$")
-CONFIG_FOLDER = Guess("^(conf|cfg|option|setting|experiment|exps$)")
+CONFIG_FOLDER = Guess(r"^(conf|cfg|option|setting|experiment|exps\b)")
 CONFIG_CONVERTER = Guess(r"^_?dict_?(2|to)_?(name|none|obj|attr|config|munch|easy|ns$)")
 CONFIG_WRAPPER = Guess(
     r"(Dict|dict|Munch|munchify|Box|CfgNode|DictConfig|copy|clone|OmegaConf\.(create|merge|to_\w+))$",
