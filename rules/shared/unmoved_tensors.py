@@ -150,6 +150,9 @@ class _Search:
         for move in trace.all(TensorMoved, hypothetical=True):
             self.moves[move.tensor].append(move)
         self.placed = {move.result for move in trace.all(TensorMoved)}
+        put_back = (event.holder for event in trace.all(Stored) if event.value.role in self.placed)
+        self.refilled = {holder.role for holder in put_back if holder and holder.role in self.repacked}
+        """Lists in a batch whose items were moved one by one."""
         self.held: dict[Value, list[Stored]] = defaultdict(list)
         self.set_on_others: set[object] = set()
         self.buffers = {
@@ -257,6 +260,10 @@ class _Search:
         return cls in self.called_classes
 
     def _is_proven(self, origin: Origin, guard: Guard, meeting: DevicesMet, chain: set[Tensor]) -> bool:
+        if not self.refilled.isdisjoint(chain):
+            return False
+        if isinstance(origin, MadeOnCpu) and _stands_for_none(origin, meeting):
+            return False
         if isinstance(origin, BatchDrawn) and origin.loader.places[0][1] is AS_LOADED:
             # Moving one part of a batch shows that the dataset did not.
             if not any(part.value.owner is origin.tensor.value and part not in chain for part in self.moves):
@@ -340,6 +347,16 @@ class _Search:
                 ):
                     return True
         return False
+
+
+def _stands_for_none(made: MadeOnCpu, meeting: DevicesMet) -> bool:
+    """Nothing computes with `torch.empty(0)` on any device. It can only be joined to something."""
+    match made.site.node, meeting.site.node:
+        case _, ast.Call(joiner) if calls.last_name(joiner).startswith(("cat", "concat")):
+            return False
+        case ast.Call(args=[ast.Constant(0)]), _:
+            return made.name in ("empty", "zeros")
+    return False
 
 
 def _is_placeholder(made: MadeOnCpu, meeting: DevicesMet) -> bool:

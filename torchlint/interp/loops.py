@@ -371,7 +371,13 @@ def element(m: Machine, iterable: Value, node: ast.AST, number: int | None) -> V
             return _next_of_own(m, method, iterable, node)
     unknown = Object(node)
     unknown.operator, unknown.operands = "element", (iterable,)
+    unknown.is_lost = not m.trains and _is_split_text(iterable)  # the words of a recipe, as its letters above
     return unknown
+
+
+def _is_split_text(value: Value) -> bool:
+    call = getattr(value, "call", None)
+    return call is not None and call.name == "split" and type(constant(call.get(0))) is str
 
 
 def _is_text(choice: Choice) -> bool:

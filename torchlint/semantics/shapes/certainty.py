@@ -59,6 +59,8 @@ def is_incidental(ledger: Ledger, atom: Atom, site: Site) -> bool:
     match atom.origin:
         case ast.Compare(_, [ast.Eq()], [ast.Constant()]) if type(getattr(subject, "role", None)) is Tensor:
             return False  # a tensor that counts stages has one value here, which we do not work out
+        case ast.Call(ast.Name("hasattr")):
+            return False
     if isinstance(subject, Object) and _varies(subject, _DEPTH):
         return True
     return atom.kind is AtomKind.FREE and guesses.DEVICE_TEST.fits(*atom.clues)
