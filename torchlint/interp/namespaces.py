@@ -156,7 +156,8 @@ def _is_used_as_an_instance(source: Source, node: ast.AST) -> bool:
         case ast.Assign([ast.Name(name)]) as binding:
             later = (each for each in source.named([name]) if each.lineno > (binding.end_lineno or 0))
             node = min((each for each in later if type(each) is ast.Name), key=source.span, default=binding)
-    return isinstance(source.parent(node), ast.Attribute)
+    user = source.parent(node)
+    return isinstance(user, ast.Attribute) and not user.attr[0].isupper()  # a class is taken from a module
 
 
 def import_by_name(m: Machine, name: Value, package: Value | None, node: ast.AST) -> Value | None:
