@@ -243,7 +243,8 @@ class Machine:
         """`unknown` replaces the oldest writes when there are too many."""
         entry = fact.entry
         # Where the object was never made, as in a cache that seems filled already, nothing is left unwritten.
-        path = self.path | ~fact.born
+        # That costs a guard for each object, which is too much where whole models escape.
+        path = self.path if value is unknown else self.path | ~fact.born
         if entry[1] is value and (entry[2] is None or path.implies(entry[0])):
             return
         self.journal.append((fact, "entry", entry))

@@ -89,7 +89,7 @@ def build(s: TorchState, call: Call, layer: str, value: Object | None = None) ->
     device = call.get(None, "device") if layer else None
     module = Module(default_device.current(s), True).attach(value or Object(call.node))
     module.layer, module.built, module.built_in, module.grade = layer, call, s.forward, SEEN
-    module.training.born = module.place.born = s.m.path
+    module.training.born = s.m.path
     if device is not None and constant(device, ...) is not None:
         place(s, module, devices.places_of(s, device))
     s.m.emit(ModuleBuilt(module), call.site)
