@@ -97,7 +97,8 @@ def only_looked_at(trace: Trace, call: ModuleCalled) -> Guard:
         return FALSE
     # In a function for scoring, what gets the result is a metric unless its name says otherwise.
     is_scoring = guesses.ONLY_SCORES.fits(getattr(module_use.caller_outside(call).function, "name", ""))
-    is_scoring = is_scoring or (call.run.kind == "module" and call.iteration is None and _only_infers(trace))
+    runs_once = call.run.kind == "module" and call.iteration is None
+    is_scoring = is_scoring or (runs_once and trace.shared(_only_infers))
     handed_over = trace.shared(_given_to_train) if is_scoring else uses.graph_handed_over
     return FALSE if call in handed_over else call.guard
 

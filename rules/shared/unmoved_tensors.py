@@ -262,16 +262,19 @@ class _Search:
     def _is_proven(self, origin: Origin, guard: Guard, meeting: DevicesMet, chain: set[Tensor]) -> bool:
         if not self.refilled.isdisjoint(chain):
             return False
-        if isinstance(origin, MadeOnCpu) and _stands_for_none(origin, meeting):
+        if isinstance(origin, MadeOnCpu) and (
+            _stands_for_none(origin, meeting)
+            or _is_placeholder(origin, meeting)
+            or tested_class(origin.guard)  # nothing shows that it is ever given an array
+        ):
             return False
         if isinstance(origin, BatchDrawn) and origin.loader.places[0][1] is AS_LOADED:
             # Moving one part of a batch shows that the dataset did not.
             if not any(part.value.owner is origin.tensor.value and part not in chain for part in self.moves):
                 return False
-        elif (
-            isinstance(origin, Stored)
-            and (self._may_follow(origin, meeting.supposed) or self._is_replaced(origin, meeting))
-        ) or (isinstance(origin, MadeOnCpu) and _is_placeholder(origin, meeting)):
+        elif isinstance(origin, Stored) and (
+            self._may_follow(origin, meeting.supposed) or self._is_replaced(origin, meeting)
+        ):
             return False
         path = origin.guard & meeting.guard
         if meeting.surely_gpu:
@@ -280,8 +283,6 @@ class _Search:
             path = origin.guard.sometimes(mover.guard.atoms) if mover else TRUE
         if tested_device(path & guard, meeting.moved_when) or is_attempt(meeting.site):
             return False
-        if isinstance(origin, MadeOnCpu) and tested_class(origin.guard):
-            return False  # nothing shows that it is ever given an array
         if lacks_gpu(origin.guard & guard & meeting.guard) or self._misses_wrapper(meeting):
             return False
         if any(_moves_by_kind(atom, chain, meeting) for atom in (guard & meeting.guard).atoms):

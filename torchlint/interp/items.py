@@ -245,9 +245,10 @@ def _needs_picking(mapping: Mapping, index: Value) -> bool:
 def _pick_entry(m: Machine, mapping: Mapping, index: Value, node: ast.AST) -> Value | None:
     entries = mapping.entries
     names = [key for key in entries if isinstance(key, str)]
-    if len(names) <= _PICKED and any(text == ANY for _, text in readings(index)):
+    unread = [text == ANY for _, text in readings(index)]
+    if len(names) <= _PICKED and any(unread):
         return None
-    if m.registrations.get(mapping) and all(text == ANY for _, text in readings(index)):
+    if m.registrations.get(mapping) and all(unread):
         # A registry is there for the user to choose from, by whatever way the name came.
         index = operators.derived("entry", [index], node)
         index.is_option, index.is_lost = True, False

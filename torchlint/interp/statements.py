@@ -35,10 +35,11 @@ def execute(m: Machine, block: list[ast.stmt]) -> None:
                 expressions.evaluate(m, statement.value)
         elif (handler := _HANDLERS.get(type(statement))) is not None:
             handler(m, statement)
-        is_lost = m.path is not start and m.space.overflows and m.path.has_overflowed
-        jumps = (len(frame.returns), frame.breaks, frame.continues) if is_lost else None
+        if m.path is start or not m.space.overflows or not m.path.has_overflowed:
+            continue
+        has_jumped = (len(frame.returns), frame.breaks, frame.continues) != (returns, breaks, continues)
         # With no jump, only a `raise` kept some paths from going on. Better to forget that than all.
-        if is_lost and jumps == (returns, breaks, continues) and not start.has_overflowed:
+        if not has_jumped and not start.has_overflowed:
             lost, m.path = m.path, start
             m.library.path_widened(m.events[first:], lost)
 
