@@ -29,3 +29,20 @@ def test_without_threads_the_work_is_still_done(monkeypatch):
 
     monkeypatch.setattr(threading.Thread, "start", refuse)
     assert with_deep_stack(lambda: depth(5)) == 5
+
+
+def test_a_call_maps_no_memory_at_any_depth():
+    resource = pytest.importorskip("resource")
+
+    def descend(levels):
+        for _ in range(2_000):
+            depth(1)
+        if levels:
+            descend(levels - 1)
+
+    def page_faults():
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        descend(400)
+        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+    assert with_deep_stack(page_faults) < 1_000

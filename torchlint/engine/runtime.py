@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 _STACK_BYTES = 255 * 2**20  # just under what Windows allows; pages that are never touched cost nothing
 _RECURSION_LIMIT = 40_000
+_FRAME_WORDS = 2**17
 _ALLOCATIONS_PER_COLLECTION = 5_000_000
 """A last resort. Nearly all is in use while a file is analysed, so `garbage` collects between files."""
 
@@ -51,7 +52,18 @@ def _with_raised_limits(work: Callable[[], T]) -> T:
     sys.setrecursionlimit(max(depth, _RECURSION_LIMIT))
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     try:
-        return work()
+        return _with_room_for_frames(work)
     finally:
         sys.setrecursionlimit(depth)
         gc.set_threshold(*thresholds)
+
+
+def _with_room_for_frames(work: Callable[[], T]) -> T:
+    """CPython keeps frames in blocks of 16 KB, and maps and unmaps one whenever a call crosses their edge.
+
+    A frame that is too large for those gets a block of the next power of two, whose rest holds all others.
+    """
+    return work()
+
+
+_with_room_for_frames.__code__ = _with_room_for_frames.__code__.replace(co_stacksize=_FRAME_WORDS)

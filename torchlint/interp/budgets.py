@@ -12,7 +12,7 @@ FILE_STEPS = 50_000
 All that they record is held at once."""
 
 FILE_GUARD_WORK = 300_000
-"""The same limit in nodes of the decision diagrams, some 100 MB, which does not grow with the file."""
+"""The same limit in nodes of the decision diagrams, some 100 MB, for both walks and a file of any size."""
 
 REPEATS = 3
 REPEATED_STEPS = 5_000

@@ -71,7 +71,8 @@ def run_other_script(m: Machine, source: Source) -> None:
 
 
 def _refill(m: Machine) -> None:
-    is_tangled = m.space.work > budgets.FILE_GUARD_WORK
+    held = m.work_of_first_walk if m.run.kind not in ("module", "script") else 0
+    is_tangled = m.space.work + held > budgets.FILE_GUARD_WORK
     if m.is_exact:
         room = budgets.EXACT_STEPS if m.trains else budgets.EXACT_ENTRY_STEPS
         is_full = is_tangled or m.spent >= budgets.FILE_STEPS

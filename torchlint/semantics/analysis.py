@@ -36,7 +36,7 @@ def analyze(
     for node, values in m.seen_hypothetically.items():
         m.seen.setdefault(node, values)
     trace = _trace_of(m, target, pinned)
-    trace.walk_for_shapes = partial(_walk_for_shapes, imports, m.script_arguments, m.is_library)
+    trace.walk_for_shapes = partial(_walk_for_shapes, imports, m.script_arguments, m.is_library, m.space.work)
     return trace
 
 
@@ -50,11 +50,13 @@ def _walk_for_shapes(
     imports: ImportResolver,
     script_arguments: tuple[str, ...],
     is_library: bool,
+    work_so_far: int,
     first: Trace,
     everywhere: bool,
 ) -> Trace:
     m = Machine(first.source, imports)
     m.is_exact, m.room, m.script_arguments = True, budgets.room_for_shapes(), script_arguments
+    m.work_of_first_walk = work_so_far
     m.library = library = ShapeDispatcher(m, first.target, keeps_forms=everywhere)
     wanted = None if everywhere else _with_sizes(first, is_library)
     if first.has_shapes and (wanted is None or wanted):
