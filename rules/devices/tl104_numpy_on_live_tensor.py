@@ -31,6 +31,7 @@ from ..shared import layer_kinds
 from ..shared.attempts import is_attempt
 from ..shared.device_checks import is_callers_choice, tested_class, tested_device
 
+_ASKS_SIZE = frozenset({"shape", "size", "dim", "ndim"})
 _DIFFERENTIABLE_PARTS = ((0,), "logits", "last_hidden_state", "pooler_output", ("logits",), ("out",))
 
 
@@ -41,6 +42,8 @@ def check(trace: Trace) -> Iterator[Finding]:
         by_call.setdefault(event.site.node, []).append(event)
     for events in by_call.values():
         live = next((taken for taken in events if _needs_grad(trace, taken)), None)
+        if live and not all(each.needs_grad for each in events) and _is_chosen_by_size(live):
+            live = None
         moved = next((taken for taken in events if _is_on_gpu(trace, taken)), None)
         taken = live or moved
         if taken is None or is_attempt(taken.site) or tested_class(taken.guard):
@@ -61,6 +64,18 @@ def _is_passed_on(taken: ArrayTaken) -> bool:
     """A tensor-like class's own `numpy()` leaves `.cpu()` to its callers, as a tensor's does."""
     method = taken.site.function
     return method is not None and method.name == "numpy" and taken.site.caller is None
+
+
+def _is_chosen_by_size(taken: ArrayTaken) -> bool:
+    """A helper has a branch for each size of its input, and we do not know which one this call took."""
+    around = {frame.function for frame in taken.site.stack()}
+    return any(
+        atom.source is not None
+        and atom.origin is not None
+        and atom.source.enclosing_function(atom.origin) not in around
+        and not _ASKS_SIZE.isdisjoint(atom.clues)
+        for atom in taken.guard.atoms
+    )
 
 
 def _is_other_entry(taken: ArrayTaken) -> bool:

@@ -50,10 +50,10 @@ def _unseen_parts(trace: Trace, call: ModuleCalled) -> list[Module]:
     skipped = isinstance(last, Operation) and last.opaque and last.module is module and module.value.cls
     if not (module.copy_of or skipped or call.is_replayed):
         return [module]
-    # The call tells only the mode of the whole, and not that of a part which was switched by itself.
+    # The call tells only the mode of the whole, and not that of a part which was switched without it.
     parts = layer_kinds.parts_of(module)
-    wholes = {module, module.copy_of}
-    switched = {change.module for change in trace.before(call, ModeSet)}.intersection(parts) - wholes
+    wholes = {*module.lineage(), module.copy_of}
+    switched = {change.module for change in trace.before(call, ModeSet)} - wholes
     return [
         part for part in parts if not any(each.holds(part) for each in switched) and not _is_left_over(part)
     ]

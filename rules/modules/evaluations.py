@@ -1,6 +1,7 @@
 """Whether a call in training mode is an evaluation."""
 
 import ast
+from collections.abc import Iterator
 
 from torchlint.api import (
     FALSE,
@@ -99,6 +100,7 @@ def only_looked_at(trace: Trace, call: ModuleCalled) -> Guard:
     is_scoring = guesses.ONLY_SCORES.fits(getattr(module_use.caller_outside(call).function, "name", ""))
     runs_once = call.run.kind == "module" and call.iteration is None
     is_scoring = is_scoring or (runs_once and trace.shared(_only_infers))
+    is_scoring = is_scoring or any(_is_held_out(each.loop.iterable) for each in call.iterations)
     handed_over = trace.shared(_given_to_train) if is_scoring else uses.graph_handed_over
     return FALSE if call in handed_over else call.guard
 
@@ -244,17 +246,22 @@ def _is_expected_to_repeat(trace: Trace, call: ModuleCalled) -> bool:
     return len(calls_made) > 1 and all(other.module is call.module for other in calls_made)
 
 
+def _loaders(iterable: Value | None) -> Iterator[Value]:
+    for _, each in alternatives(iterable) if iterable is not None else ():
+        if isinstance(each.role, Loader):
+            yield each
+        elif isinstance(each, Object) and each.operator in ("enumerate", "zip", "iter"):
+            for operand in each.operands:
+                yield from _loaders(operand)
+
+
 def _is_loader(iterable: Value | None) -> bool:
-    options = (each for _, each in alternatives(iterable)) if iterable is not None else ()
-    return any(
-        isinstance(each.role, Loader)
-        or (
-            isinstance(each, Object)
-            and each.operator in ("enumerate", "zip", "iter")
-            and any(map(_is_loader, each.operands))
-        )
-        for each in options
-    )
+    return any(_loaders(iterable))
+
+
+def _is_held_out(iterable: Value | None) -> bool:
+    loaders = list(_loaders(iterable))
+    return bool(loaders) and all(guesses.EVALUATION_DATA.fits(*each.clues) for each in loaders)
 
 
 def is_left_by_another_evaluation(trace: Trace, call: ModuleCalled) -> bool:

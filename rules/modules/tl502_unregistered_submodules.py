@@ -61,8 +61,8 @@ def _is_unseen_layer(trace: Trace, layer: Module) -> bool:
     if value.operator == "element" and getattr(whole := value.operands[0], "is_parameter", False):
         is_called = value in trace.shared(unregistered.called_values)
         return is_called and guesses.GIVEN_LAYERS.fits(*whole.clues)
-    if layer.layer in ("Sequential", "ModuleList", "ModuleDict") and layer.value.cls is None:
-        return any(layer_kinds.is_named_like_layer(link.child.value) for link in layer.children)
+    if layer.value.cls is not None or layer.layer in ("Sequential", "ModuleList", "ModuleDict"):
+        return any(layer_kinds.is_named_like_layer(part.value) for part in layer_kinds.parts_of(layer)[1:])
     if made is None or made.node not in trace.shared(_called_products):
         return False
     if made.name == "copy.deepcopy":

@@ -163,7 +163,7 @@ def samples_on_purpose(trace: Trace, call: ModuleCalled) -> bool:
         repeats = getattr(iteration.loop.iterable, "operator", "") == "range" and not uses.trains_in(
             iteration.loop
         )
-        if repeats and guesses.MEASURES_SPREAD.fits(*mentions(site.source, site.function).names):
+        if repeats and guesses.MEASURES_SPREAD.fits(*mentions(site.source, site.function).callees):
             return True
     iterable = call.iteration.loop.iterable if call.iteration else None
     if call.iteration is None or not isinstance(iterable, Object) or iterable.operator != "range":

@@ -199,6 +199,8 @@ def loose_layers(trace: Trace, holding: Holding) -> Iterator[Module]:
             continue
         registered = care.handed_over(layer, holding)
         for link in (each for each in layer.parents if each.guard.meets(guard) and each.until is None):
+            if link.parent is holder and link.key == holding.plain.name:
+                continue  # the container takes its place
             if link.parent.value.cls is not None and link.parent is not holder:
                 registered |= link.guard
             elif link.parent.built_in is holder.built_in or link.parent is holder or link.parent.parents:

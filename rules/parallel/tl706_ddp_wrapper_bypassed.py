@@ -48,7 +48,7 @@ def _bypasses(trace: Trace, wrap: Wrapped) -> Iterator[Finding]:
         if backward.assumed or not backward.accumulates or step is None or not _trains(step, wrap.inner):
             continue
         found = _first_use(trace, wrap, backward, inside)
-        if found is None:
+        if found is None or _is_within_a_call(trace, wrap, backward):
             continue
         forward, reaches = found
         earlier = [
@@ -66,6 +66,12 @@ def _bypasses(trace: Trace, wrap: Wrapped) -> Iterator[Finding]:
             )
             related = [Related(wrap.site, "wrapped here"), Related(backward.site, "the backward pass")]
             yield from finding_at(trace, site, message, related, _fix(trace, site, wrap))
+
+
+def _is_within_a_call(trace: Trace, wrap: Wrapped, backward: Backward) -> bool:
+    """A `forward` that trains by itself adapts the model to its own rank's input."""
+    made = trace.between(wrap, backward, ModuleCalled)
+    return any(call.module is wrap.wrapper and backward.index < call.end for call in made)
 
 
 def _trains(step: Stepped, module: Module) -> bool:

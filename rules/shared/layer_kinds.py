@@ -31,7 +31,8 @@ def is_named_like_layer(value: Value) -> bool:
     name = made.name if made.name != "__call__" else getattr(made.callee, "hint", "")
     is_given = getattr(made.callee, "is_parameter", False)  # as `norm_layer` is
     is_factory = is_given or guesses.LAYER_FACTORY.fits(name.rpartition(".")[2])
-    return guesses.LAYER_CLASS.fits(name) or (is_factory and guesses.MAKES_LAYER.fits(name))
+    is_named = guesses.LAYER_CLASS.fits(name) or guesses.LAYER_FUNCTION.fits(name)
+    return is_named or (is_factory and guesses.MAKES_LAYER.fits(name))
 
 
 def parts_of(module: Module) -> list[Module]:

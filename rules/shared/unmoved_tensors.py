@@ -355,7 +355,7 @@ def _stands_for_none(made: MadeOnCpu, meeting: DevicesMet) -> bool:
     match made.site.node, meeting.site.node:
         case _, ast.Call(joiner) if calls.last_name(joiner).startswith(("cat", "concat")):
             return False
-        case ast.Call(args=[ast.Constant(0)]), _:
+        case ast.Call(args=[ast.Constant(0), *_] | [ast.Tuple([ast.Constant(0), *_]), *_]), _:
             return made.name in ("empty", "zeros")
     return False
 

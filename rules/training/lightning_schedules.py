@@ -9,7 +9,11 @@ _STEPPING_BY_HAND = ("lr_schedulers", "lr_scheduler_configs", "lr_scheduler_step
 
 
 def is_configured(built: SchedulerBuilt) -> bool:
-    return getattr(built.site.function, "name", "") == "configure_optimizers"
+    """Home-made trainers borrow the name, for a method that keeps what it builds and returns nothing."""
+    function = built.site.function
+    if function is None or function.name != "configure_optimizers":
+        return False
+    return any(each.value for each in built.site.source.nodes_beside(ast.Return, function))
 
 
 def entries_holding(trace: Trace, built: SchedulerBuilt) -> Iterator[tuple[object, dict[object, ast.expr]]]:

@@ -98,7 +98,7 @@ def _is_one_update(iteration: Iteration, step: Stepped, backward: Backward) -> b
         return False
     is_within_batch = bool(range_of(loop)) and not range_of(outer.loop) and outer.loop.iterable is not None
     is_periodic = not step.guard.atoms <= backward.guard.atoms
-    return (loop.passes == 1 and not loop.summarised) or (is_within_batch and is_periodic)
+    return (loop.passes == 1 and not (loop.summarised and loop.once)) or (is_within_batch and is_periodic)
 
 
 def _is_own_update(updates: Updates, step: Stepped) -> bool:

@@ -11,6 +11,7 @@ from torchlint.model.core.events import Event, UnseenCall
 from torchlint.model.core.sites import Site
 from torchlint.model.core.trace import Trace
 from torchlint.model.core.values import Loop, Object, Value, contents, presumed_role
+from torchlint.model.torch.checkpoints import StateLoaded
 from torchlint.model.torch.loaders import Loader
 from torchlint.model.torch.optimizers import Optimizer, Stepped
 from torchlint.model.torch.roles import Module, ModuleCalled, Tensor
@@ -55,7 +56,7 @@ def _all_loops(trace: Trace) -> Iterator[Found]:
         loops[0]: None
         for call in trace.all(ModuleCalled)
         if call.outer is None and call.iteration and calls_model(call) and (loops := _around(call))
-        if loops[0] not in training and loops[0] not in differentiating and _evaluates(call, loops[0])
+        if loops[0] not in training and loops[0] not in differentiating and _evaluates(trace, call, loops[0])
     }
     for kind, found in ((TRAINING, training), (EVALUATION, evaluating)):
         yield from (Found(loop.site, kind, range(loop.start, loop.end), loop) for loop in found)
@@ -132,9 +133,12 @@ def _sources(iterable: Value | None) -> Iterator[Value]:
         yield from (item for _, item in contents(iterable))
 
 
-def _evaluates(call: ModuleCalled, loop: Loop) -> bool:
+def _evaluates(trace: Trace, call: ModuleCalled, loop: Loop) -> bool:
     is_over_data = any(isinstance(item.role, Loader) for item in _sources(loop.iterable))
-    return is_over_data or not call.guard.meets(call.grad_enabled) or call.guard.implies(call.in_eval_mode)
+    if is_over_data or not call.guard.meets(call.grad_enabled) or call.guard.implies(call.in_eval_mode):
+        return True
+    loads = trace.before(call, StateLoaded) if call.run.kind == "module" else ()
+    return not trace.all(Stepped) and any(load.owner is call.module.value for load in loads)
 
 
 def _work_of(unseen: UnseenCall, loop: Loop | None) -> str:

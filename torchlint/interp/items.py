@@ -142,6 +142,8 @@ def of_sequence(m: Machine, sequence: Sequence, index: Value, node: ast.AST) -> 
     values = list(dict.fromkeys(item for guard, item in sequence.items if (guard & m.path) is not FALSE))
     if values and all(map(_is_instance_of_unseen_class, values)):
         picked = values[-1]  # what is done to it shows what they all are
+    elif m.library.are_unlike_layers(values):
+        picked = pick(m, values, node, AtomKind.LOST)  # only the real order of such layers makes sense
     elif position is not None or not sequence.exact:
         # We cannot tell which element this is, so nothing may rest on its being a given one.
         picked = pick(

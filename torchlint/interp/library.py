@@ -99,6 +99,9 @@ class Library(Protocol):
     def is_layer(self, value: Value) -> bool:
         """Whether it is a model or a part of one."""
 
+    def are_unlike_layers(self, values: list[Value]) -> bool:
+        """Whether they are torch's own layers of several kinds, as in a network written as one list."""
+
     def does_training(self, function: Function) -> bool:
         """Whether its own code has a part of a training step."""
 

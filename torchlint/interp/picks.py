@@ -5,12 +5,14 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import TYPE_CHECKING
 
-from torchlint.interp import budgets, conditions
+from torchlint.interp import budgets, conditions, operators
+from torchlint.knowledge import guesses
 from torchlint.model.core.guards import FALSE, TRUE, Guard
 from torchlint.model.core.settings import ANY, readings
-from torchlint.model.core.values import Const, Unit, Value
+from torchlint.model.core.values import Const, Object, Unit, Value, alternatives
 
 if TYPE_CHECKING:
     from torchlint.interp.machine import Frame, Machine
@@ -24,7 +26,14 @@ def pick(
     find: Callable[[str], Value | None],
 ) -> Value | None:
     """`names` lists the candidates, and is asked only if the key leaves the name open."""
-    if not m.takes_settings or not m.trains or getattr(key, "is_lost", False):
+    if not m.takes_settings or not m.trains:
+        return None
+    if any(guesses.NAMES_A_MODEL.fits(*each.clues) for _, each in alternatives(key)):
+        names = partial(_models_among, names)
+    if _is_unread_setting(key):
+        key = operators.derived("entry", [key], node)
+        key.is_option, key.is_lost = True, False
+    elif getattr(key, "is_lost", False):
         return None
     is_open = all(getattr(each, "is_option", False) for _, each in m.options(key))
     found: dict[str, tuple[Guard, Value]] = {}
@@ -55,6 +64,22 @@ def pick(
             options.append((remaining & guard, value))
         remaining &= ~guard
     return m.merge([*options, (remaining, last)])
+
+
+def _models_among(names: Callable[[], Iterable[str]]) -> list[str]:
+    """Star imports bring a project's losses and datasets into the same namespace."""
+    return [name for name in names() if not guesses.BESIDE_A_MODEL.fits(name)]
+
+
+def _is_unread_setting(key: Value) -> bool:
+    """As `config.arch`, where the config was merged from several sources in ways that we lost."""
+    options = [each for _, each in alternatives(key) if type(each) is Object and not each.operator]
+    return (
+        len(options) == len(alternatives(key))
+        and any(each.is_lost or not each.is_option for each in options)
+        and any(guesses.NAMES_A_MODEL.fits(*each.clues) for each in options)
+        and all(text == ANY for _, text in readings(key))
+    )
 
 
 def _are_alike(one: Value, other: Value) -> bool:

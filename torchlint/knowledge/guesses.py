@@ -61,6 +61,10 @@ NO_MODULE = Guess(
     r"(Tokenizer(Fast)?|Processor|Config|Logger|Writer|Scheduler)(\.from_\w+)?$", any_case=False
 )
 REGISTRY = Guess("regist|model|arch|net|zoo|backbone|factor|builder|classes|trainer|agent|algo")
+NAMES_A_MODEL = Guess(
+    "^(arch(itecture)?|(model|net|network|backbone)(_?(name|type|class|arch))?|class_name)$"
+)
+BESIDE_A_MODEL = Guess("(Loss|Sampler|Collate|Dataset|Loader|Scheduler|Meter|Logger)$", any_case=False)
 LOADS_MODEL = Guess("load|pretrained|restore|checkpoint")
 MODULE_CLASS = Guess("(Module|Model)$", unless="DataModule", any_case=False)
 WRAPPER_CLASS = Guess("Parallel|DP|Wrap|Averaged", any_case=False)
@@ -233,6 +237,7 @@ STAGE_WITH_BATCH_NORM = Guess(
 BATCH_NORM_CLASS = Guess(r"BatchNorm(\dd)?$", unless="frozen", any_case=False)
 DROP_RATE = Guess("^((attn|proj)_)?drop(out|_path)?(_rate)?$")
 MAKES_LAYER = Guess("norm|conv|layer|block")
+LAYER_FUNCTION = Guess(r"(^|[._])(de)?conv\d\w*$", any_case=False, unless=r"^torch\.")
 LAYER_FACTORY = Guess("^_?(build|create|make)_")
 MOMENT = Guess("^[mvn]$|avg|moment|buf")
 COUNTS_TRAINING = Guess("epoch|backward|train|^optimi")

@@ -211,6 +211,11 @@ class Dispatcher(TorchState):
     def is_layer(self, value: Value) -> bool:
         return type(value.role) is Module and value.role.confirmed
 
+    def are_unlike_layers(self, values: list[Value]) -> bool:
+        layers = [each.role for each in values if type(each.role) is Module and each.role.layers is None]
+        kinds = {each.layer for each in layers if each.value.cls is None}
+        return len(layers) == len(values) and len(kinds - {""}) > 1
+
     def does_training(self, function: Function) -> bool:
         source = function.scope.unit.source
         return source is not None and not mentions(source, function.definition).methods.isdisjoint(_STEP)

@@ -22,6 +22,10 @@ _SPELLINGS = (
     (re.compile(r"torch\.version\.__version__$"), "torch.__version__"),
     (re.compile(r"torch\.functional\.F$"), "torch.nn.functional"),
 )
+_OPENMMLAB_CONTAINER = re.compile(
+    r"mm(?:cv\.runner|engine\.model)(?:\.base_module)?\.(Sequential|ModuleList|ModuleDict)$"
+)
+"""They add only a way to initialise the weights."""
 _NEW_NAME = re.compile(r"([\w.]+)(?: \S+)*")
 """What follows it is about keywords, and only spells out what the old function did."""
 
@@ -61,6 +65,8 @@ def renamed() -> dict[str, str]:
 
 
 def _shortest(name: str) -> str:
+    if name.startswith("mm") and (container := _OPENMMLAB_CONTAINER.match(name)):
+        return f"torch.nn.{container[1]}"
     if name.startswith("torch.") and name.count(".") > 1:
         for pattern, replacement in _SPELLINGS:
             if pattern.match(name):

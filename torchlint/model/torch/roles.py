@@ -45,6 +45,8 @@ class Tensor(Role):
     """`views/forms.py` fills these in when it is asked."""
     module: Module | None = None
     """The module whose parameter or buffer it is."""
+    borrowers: tuple[Module, ...] = ()
+    """The other modules that registered this parameter. It moves with each of them too."""
     stands_for: Module | None = None
     """It is any one of this module's parameters, as in `for p in model.parameters()`."""
     listed_at = 0

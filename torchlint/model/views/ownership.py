@@ -25,6 +25,9 @@ class Weights:
     def add(self, tensor: Tensor) -> None:
         if tensor.stands_for is not None:
             self.add_module(tensor.stands_for)
+        elif tensor.module is not None and tensor.module.stands_for is not None:
+            self.add_module(tensor.module)  # `layer.weight`, for each layer of `modules()`
+            self.partial = True
         else:
             self.tensors.add(tensor)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchlint.knowledge import guesses
 from torchlint.model.core.events import Escaped, UnseenCall
-from torchlint.model.core.values import Object, Value
+from torchlint.model.core.values import External, Object, Value
 from torchlint.model.torch.optimizers import Optimizer, Scaler, Scheduler
 from torchlint.model.torch.roles import Module
 from torchlint.syntax.calls import last_name
@@ -19,6 +19,9 @@ def may_touch_gradients(event: UnseenCall) -> bool:
         return False  # an environment's; an optimizer among the arguments escapes by itself
     if name[:1].isupper() and not any(value.role for value in call.values()):
         return False  # it only builds something, such as `SpatialGradient()`
+    is_within_a_model = any(getattr(at.function, "name", "") == "forward" for at in call.site.stack())
+    if is_within_a_model and type(call.callee) is External and not guesses.ZEROES.fits(name):
+        return False  # a kernel, such as `attention_step1_cuda`
     # An inherited method can reach the optimizer through `self`.
     inherited = holder == "self" and getattr(call.site.statement, "value", None) is call.node
     inherited = inherited and name != "__init__" and _may_hold_optimizer(receiver)

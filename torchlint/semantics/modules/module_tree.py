@@ -108,6 +108,8 @@ def register(s: TorchState, parent: Module, key: Hashable, value: Value) -> None
         role = option.role
         if isinstance(role, Tensor) and role.is_parameter:
             role.module = role.module or parent
+            if role.module is not parent and parent not in role.borrowers:
+                m.change(role, "borrowers", (*role.borrowers, parent))
             parent.tensors[str(key)] = role
         elif isinstance(role, Module) or (isinstance(option, Object) and _may_be_module(option)):
             assert isinstance(option, Object)

@@ -30,7 +30,10 @@ def of_tensor(s: TorchState, tensor: Tensor) -> Options[Place]:
     """Where it is now. Parameters and buffers follow their module."""
     module = tensor.stands_for or tensor.module
     if module is not None:
-        return of_module(s, module)
+        places = of_module(s, module)
+        for borrower in tensor.borrowers:
+            places = of_module(s, borrower) if all(place is CPU for _, place in places) else places
+        return places
     value = tensor.value
     if value.key == "grad" and value.owner is not None and type(value.owner.role) is Tensor:
         return of_tensor(s, value.owner.role)

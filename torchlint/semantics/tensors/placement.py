@@ -20,12 +20,14 @@ from torchlint.model.torch.devices import (
 )
 from torchlint.model.torch.placement import DevicesMet, MadeOnCpu, Repacked
 from torchlint.model.torch.roles import Module, Operand, Operation, Tensor
+from torchlint.model.torch.tensors import is_seen_tensor
 from torchlint.model.views.forms import form_of, least_rank
 from torchlint.semantics import unsettled
 from torchlint.semantics.registry import protocol
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import default_device, locations
 from torchlint.semantics.tensors.locations import entry_module, is_unknown, of_module, of_tensor
+from torchlint.syntax.names import star_exports
 
 _INPUT_KEYWORDS = ("input_ids", "attention_mask", "token_type_ids", "pixel_values", "labels")
 _KEEP_THE_SHAPE = ("to", "long", "int", "cuda", "detach", "data", "clone")
@@ -136,7 +138,11 @@ def _is_torch(operation: Operation, name: str) -> bool:
     package = operation.name.rpartition(".")[0]
     if package:
         return package in _TENSOR_PACKAGES and name != "_shape_as_tensor"  # sizes are on the CPU
-    return call.callee is None and (name in _KEEPING_THE_DEVICE or name.endswith("_"))
+    if call.callee is not None:
+        return False
+    is_of_a_tensor = bool(operation.operands) and is_seen_tensor(operation.operands[0].tensor.value)
+    is_torchs = is_of_a_tensor and name in star_exports()["torch"]
+    return is_torchs or name in _KEEPING_THE_DEVICE or name.endswith("_")
 
 
 def _is_simple(guard: Guard) -> bool:
