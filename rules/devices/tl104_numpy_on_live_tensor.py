@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from torchlint.api import (
     TRUE,
     ArrayTaken,
-    Atom,
     Backward,
     CheckpointFiles,
     Finding,
@@ -17,7 +16,6 @@ from torchlint.api import (
     Site,
     Tensor,
     Trace,
-    calls,
     edits,
     finding_at,
     has_name,
@@ -29,7 +27,7 @@ from torchlint.api import (
 
 from ..shared import layer_kinds
 from ..shared.attempts import is_attempt
-from ..shared.device_checks import is_callers_choice, tested_class, tested_device
+from ..shared.device_checks import is_callers_choice, skips_a_move, tested_class, tested_device
 
 _ASKS_SIZE = frozenset({"shape", "size", "dim", "ndim"})
 _DIFFERENTIABLE_PARTS = ((0,), "logits", "last_hidden_state", "pooler_output", ("logits",), ("out",))
@@ -168,25 +166,10 @@ def _is_on_gpu(trace: Trace, taken: ArrayTaken) -> bool:
         return False  # an entry of a state dict that may have been replaced
     if where and is_callers_choice(trace, taken, taken.places):
         return False
-    if any(_reads_device_name(atom.origin) or _asks_a_companion(atom, taken) for atom in taken.guard.atoms):
+    if skips_a_move(taken.guard):
         return False
     path = TRUE if is_surely_gpu(taken.places) else taken.guard
     return bool(where) and not tested_device(path, where) and trace.proves(where, taken)
-
-
-def _asks_a_companion(atom: Atom, taken: ArrayTaken) -> bool:
-    """As where `if scores.is_cuda:` moves the labels too, and we cannot tell where the scores are."""
-    return getattr(atom.origin, "attr", "") == "is_cuda" and not taken.guard.implies(atom.guard)
-
-
-def _reads_device_name(test: ast.AST | None) -> bool:
-    """As `"cuda" in str(device)`."""
-    match test:
-        case ast.Compare(
-            ast.Constant(str()), [ast.In() | ast.NotIn()], [ast.Call(ast.Name("str"), [device])]
-        ):
-            return calls.last_name(device) == "device"
-    return False
 
 
 def _computed_at(tensor: Tensor) -> Site | None:

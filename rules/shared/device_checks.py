@@ -15,6 +15,7 @@ from torchlint.api import (
     Place,
     Tensor,
     Trace,
+    calls,
     guesses,
     roles,
 )
@@ -30,6 +31,22 @@ def tested_device(path: Guard, moved: Guard) -> bool:
     machine = frozenset(atom for atom in path.atoms if atom.subject == "has_gpu")
     known = moved.atoms | (machine if path.without(machine) is FALSE else frozenset())
     return any(_is_about_devices(atom) for atom in path.atoms - known)
+
+
+def skips_a_move(path: Guard) -> bool:
+    """As where `if scores.is_cuda:` moves the labels too, and we cannot tell where the scores are."""
+    asked = (atom for atom in path.atoms if getattr(atom.origin, "attr", "") == "is_cuda")
+    return any(not path.implies(atom.guard) for atom in asked) or any(map(_reads_device_name, path.atoms))
+
+
+def _reads_device_name(atom: Atom) -> bool:
+    """As `"cuda" in str(device)`."""
+    match atom.origin:
+        case ast.Compare(
+            ast.Constant(str()), [ast.In() | ast.NotIn()], [ast.Call(ast.Name("str"), [device])]
+        ):
+            return calls.last_name(device) == "device"
+    return False
 
 
 def tested_class(path: Guard) -> bool:

@@ -101,7 +101,7 @@ def _give_batch(s: TorchState, module: Module, call: Call) -> None:
 def _evaluate(s: TorchState, cls: Class, module: Module | None) -> None:
     """An earlier hook of the same class may have undone what the framework did."""
     own = _overrides(cls)
-    grad_mode.switch(s, FALSE, s.m.space.fresh(AtomKind.LOST) if own.grad_mode else TRUE)
+    grad_mode.switch(s, FALSE, s.m.space.fresh(AtomKind.LOST, cls.definition) if own.grad_mode else TRUE)
     if module is not None and not own.mode:
         for part in module.subtree():
             s.m.write(part.training, False, None)
