@@ -94,6 +94,8 @@ def only_looked_at(trace: Trace, call: ModuleCalled) -> Guard:
     uses = trace.shared(module_use.Uses)
     if call in uses.differentiated or _pass_of(call) in trace.shared(_trained_sites) or not call.result:
         return FALSE
+    if module_use.caller_outside(call).node in trace.shared(_trained_entries):
+        return FALSE
     if not uses.is_apart_from_training(call) or call in uses.graph_kept:
         return FALSE
     # In a function for scoring, what gets the result is a metric unless its name says otherwise.
@@ -121,6 +123,13 @@ def _given_to_train(trace: Trace) -> set[ModuleCalled]:
 
 def _trained_sites(trace: Trace) -> set[ast.AST]:
     return {_pass_of(call) for call in trace.shared(module_use.Uses).differentiated}
+
+
+def _trained_entries(trace: Trace) -> set[ast.AST]:
+    """All that one `model.get_loss(batch)` runs with gradients is trained, if any of it is seen to be."""
+    trained = trace.shared(module_use.Uses).differentiated
+    outside = ((each, module_use.caller_outside(each)) for each in trained)
+    return {site.node for each, site in outside if site is not each.site}
 
 
 def _pass_of(call: ModuleCalled) -> ast.AST:

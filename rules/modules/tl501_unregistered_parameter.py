@@ -69,7 +69,9 @@ def _converted(trace: Trace) -> Iterator[Finding]:
                 yield from finding_at(trace, event.site, message, related)
                 continue
             care = trace.shared(unregistered.Care)
-            registered = parameter.module is not None and parameter not in options
+            own = parameter.module.tensors if parameter.module else {}
+            has_other_name = any(each is parameter and name != event.name for name, each in own.items())
+            registered = has_other_name or (parameter.module is not None and parameter not in options)
             if registered or care.is_deliberate(parameter) or parameter in care.escapes:
                 continue
             if _made_for(event, parameter):

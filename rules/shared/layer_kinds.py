@@ -10,11 +10,13 @@ from torchlint.api import (
     Class,
     Const,
     External,
+    Function,
     Mentions,
     Module,
     Object,
     Site,
     Value,
+    calls,
     constant,
     guesses,
     layers,
@@ -70,6 +72,8 @@ def mode_effect(module: Module) -> str:
     if module.network:
         return "batch norm"
     cls = module.value.cls
+    if _is_in_model_without_drop_path(module):
+        return ""
     if cls is not None and guesses.DROP_LAYER.fits(cls.name) and module.built is not None:
         follows = any("training" in found.attributes for found in mentions_of(cls))
         return "dropout" if follows and usual(next(iter(module.built.values()), None), True) else ""
@@ -88,6 +92,30 @@ def mode_effect(module: Module) -> str:
             return ""  # it drops only between layers
         return "dropout" if (default if rate is None else usual(rate, True)) else ""
     return ""
+
+
+def _is_in_model_without_drop_path(module: Module) -> bool:
+    """Each block's rate is a share of the model's `drop_path_rate`, which we lose in the list of them."""
+    made = module.built.node if module.built else None
+    if not isinstance(made, ast.Call) or calls.last_name(made.func) != "DropPath":
+        return False
+    rates = [rate for whole in module.lineage() if (rate := _given_or_default(whole, "drop_path_rate"))]
+    return bool(rates) and usual(rates[-1], True) == 0
+
+
+def _given_or_default(module: Module, name: str) -> Value | None:
+    constructor = module.value.cls.lookup("__init__") if module.value.cls else None
+    if not isinstance(constructor, Function) or module.built is None or module.value.is_parameter:
+        return None
+    spec = constructor.definition.args
+    names = [each.arg for each in spec.args[1:]]
+    if name not in names:
+        return None
+    default = dict(zip(names[::-1], spec.defaults[::-1], strict=False)).get(name)
+    given = module.built.get(names.index(name), name)
+    if given is None and isinstance(default, ast.Constant) and not module.built.open_keywords:
+        return Const(default.value)
+    return given
 
 
 def is_library_layer(module: Module) -> bool:

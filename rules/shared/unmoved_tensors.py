@@ -334,6 +334,8 @@ class _Search:
             for member in cls.definition.body if source is not None else ():
                 assert source is not None
                 found = mentions(source, member)
+                if getattr(member, "name", "") == "__init__" and "__dict__" not in found.names:
+                    continue
                 if (
                     "_apply" in found.definitions
                     or "__dict__" in found.names
@@ -342,7 +344,6 @@ class _Search:
                     return True
                 if (
                     stored.key in found.attributes
-                    and getattr(member, "name", "") != "__init__"
                     and (supposed or _mentions_a_move(source, member))
                     and any(_replaces(source, node, stored) for node in ast.walk(member))
                 ):

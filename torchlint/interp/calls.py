@@ -28,7 +28,8 @@ from torchlint.interp import (
     type_hints,
 )
 from torchlint.model.core.events import UnseenCall
-from torchlint.model.core.guards import FALSE
+from torchlint.model.core.facts import Entry
+from torchlint.model.core.guards import FALSE, AtomKind, Guard
 from torchlint.model.core.settings import has_settings, readings
 from torchlint.model.core.sight import Entered
 from torchlint.model.core.sites import Site
@@ -122,8 +123,19 @@ def _arguments(m: Machine, node: ast.Call) -> Call:
         if keyword.arg is not None:
             call.keywords[keyword.arg] = value
         else:
+            is_first = not call.open_keywords
             _spread_keywords(m, call, value)
+            call.optional = _optional_entries(m, value) if is_first and call.open_keywords else None
     return call
+
+
+def _optional_entries(m: Machine, spread: Value) -> dict[str, Entry] | None:
+    if type(spread) is not Mapping or spread.is_open or spread.given is not None:
+        return None
+    if not all(isinstance(key, str) for key in spread.entries):
+        return None
+    entries = spread.entries.items()
+    return {str(key): each for key, each in entries if each[2] is None and not m.path.implies(each[0])}
 
 
 def _spread_keywords(m: Machine, call: Call, value: Value) -> None:
@@ -379,7 +391,7 @@ def _run_body(
     if not frame.returns:
         # It raised on every path. Our picture of its arguments is more likely wrong than the program.
         return unseen(m, call, None) if not entry else NONE
-    is_tangled = after is not start and len(after.atoms) > len(start.atoms) + budgets.PATH_GROWTH
+    is_tangled = after is not start and _is_worth_forgetting(m, frame, start, after, first)
     m.path = start if is_tangled and on_yield is None else after
     if m.path is not after:
         m.widen_writes(first_write, after)
@@ -394,3 +406,14 @@ def _run_body(
         if returns and on_yield is None
         else result
     )
+
+
+def _is_worth_forgetting(m: Machine, frame: machine.Frame, start: Guard, returned: Guard, first: int) -> bool:
+    """The conditions under which a call does not raise would stay in every later guard."""
+    if len(returned.atoms) > len(start.atoms) + budgets.PATH_GROWTH:
+        return True
+    kinds = {atom.kind for atom in returned.atoms - start.atoms}
+    if kinds != {AtomKind.OPAQUE}:
+        return AtomKind.LOST in kinds  # it would hide all that follows
+    # A logger that refuses odd arguments decides nothing.
+    return all(value is NONE for _, value in frame.returns) and not m.library.concerns(m.events[first:])

@@ -31,7 +31,10 @@ def bind(m: Machine, function: Function, call: Call, scope: Scope) -> None:
     spec, table = function.definition.args, scope.names
     count = len(spec.posonlyargs) + len(spec.args)
     args = call.args[: call.spread[0]] if call.spread else call.args
-    keywords = dict(call.keywords)
+    keywords, optional = dict(call.keywords), dict(call.optional or ())
+    is_open = call.open_keywords and not optional
+    for key in optional:
+        keywords.pop(f"**{key}", None)
     for position, (parameter, default) in enumerate(_declared(spec)):
         name = parameter.arg
         value: Value
@@ -39,7 +42,11 @@ def bind(m: Machine, function: Function, call: Call, scope: Scope) -> None:
             value = args[position]
         elif name in keywords:
             value = keywords.pop(name)
-        elif default is not None and not call.open_keywords and not (call.open_args and position < count):
+        elif name in optional:
+            present, value, _ = optional.pop(name)
+            if default is not None:
+                value = m.merge([(present, value), (~present, expressions.evaluate(m, default))])
+        elif default is not None and not is_open and not (call.open_args and position < count):
             value = expressions.evaluate(m, default)
         else:
             value = unknown = Object(parameter)
@@ -66,7 +73,8 @@ def bind(m: Machine, function: Function, call: Call, scope: Scope) -> None:
     if spec.kwarg:
         named = containers.new_mapping(m, spec.kwarg)
         named.entries = {key: (TRUE, value, None) for key, value in keywords.items()}
-        named.is_open = call.open_keywords
+        named.entries.update(optional.items())
+        named.is_open = is_open
         table[spec.kwarg.arg] = (TRUE, named, None)
     else:
         for value in keywords.values():

@@ -144,7 +144,7 @@ def _is_of_whole_numbers(sequence: Sequence) -> bool:
 @_function("itertools.repeat")
 def _repeat(m: Machine, call: Call) -> Value | None:
     times = constant(call.get(1, "times"))
-    if not m.is_exact or type(times) is not int or times > m.room.unrolled:
+    if type(times) is not int or times > m.room.unrolled:
         return None
     return m.sequence(call.node, "list", call.args[:1] * times)
 
@@ -401,11 +401,7 @@ def _is_instance(m: Machine, value: Value, cls: Value) -> bool | None:
     if own is not None and cls.name in own.unseen_bases:
         return True
     package, _, name = cls.name.rpartition(".")
-    if (
-        m.is_exact
-        and name in ("Iterable", "Sequence")
-        and package in ("collections", "collections.abc", "typing")
-    ):
+    if name in ("Iterable", "Sequence") and package in ("collections", "collections.abc", "typing"):
         if isinstance(value, Const):
             return isinstance(value.value, (str, bytes))
         return True if type(value) is Sequence and value.kind in ("list", "tuple") else None

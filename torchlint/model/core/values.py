@@ -308,7 +308,16 @@ class Call:
     """The arguments of one call."""
 
     __slots__ = (
-        "args", "callee", "inner_names", "keywords", "name", "node", "open_args", "open_keywords", "site",
+        "args",
+        "callee",
+        "inner_names",
+        "keywords",
+        "name",
+        "node",
+        "open_args",
+        "open_keywords",
+        "optional",
+        "site",
         "spread",
     )  # fmt: skip
 
@@ -321,6 +330,8 @@ class Call:
         self.spread: tuple[int, Sequence] | None = None
         """A `*` argument of unknown length: where it stands in `args`, as one list, and that list."""
         self.open_keywords = False
+        self.optional: dict[str, Entry] | None = None
+        """Keywords that only some paths pass, where these alone make it `open_keywords`."""
         self.name = ""
         """The dotted name of an external callee, or a method's name."""
         self.callee: Value | None = None
@@ -343,7 +354,7 @@ class Call:
         call.name, call.callee, call.inner_names = self.name, self.callee, self.inner_names
         if keywords is None:
             call.open_args, call.open_keywords = self.open_args, self.open_keywords
-            call.spread = self.spread
+            call.spread, call.optional = self.spread, self.optional
         return call
 
 

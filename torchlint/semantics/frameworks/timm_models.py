@@ -7,6 +7,7 @@ import ast
 from torchlint.interp import calls, inspection, names, picks, registries
 from torchlint.interp.machine import Machine
 from torchlint.model.core.grades import GUESSED
+from torchlint.model.core.settings import usual
 from torchlint.model.core.values import Call, Class, Const, Function, Object, Unit, Value, constant, roles
 from torchlint.model.torch.roles import Module
 from torchlint.semantics.frameworks import programs
@@ -78,6 +79,13 @@ def _drop_path(s: TorchState, call: Call) -> Value:
     module = module_tree.build(s, call.with_args([rate], {}), "Dropout")
     module.grade = GUESSED
     return module.value
+
+
+@function(*(f"{home}{part}.to_2tuple" for home in _LAYER_HOMES for part in ("", ".helpers")))
+def _pair(s: TorchState, call: Call) -> Value | None:
+    given = call.get(0)
+    is_number = given is not None and isinstance(usual(given), (int, float))
+    return s.m.sequence(call.node, "tuple", [given, given]) if given and is_number else None
 
 
 @function(*(f"{home}.build_model_with_cfg" for home in _MODEL_HOMES))

@@ -255,7 +255,7 @@ def _after_unseen_module(
     s: TorchState, operation: Operation, module: Module, placed: Placed
 ) -> Options[Place]:
     call = operation.call
-    if call is not None and _is_inherited_embedding(module, call) and in_forward(s):
+    if call is not None and _is_unseen_embedding(module, call) and in_forward(s):
         places = of_module(s, module)
         for item in placed if away_from_cpu(places) else ():
             if item[0].tensor.value is call.args[0]:
@@ -282,10 +282,11 @@ def _after_unseen_module(
     return _after_unseen_function(s, operation, inputs)
 
 
-def _is_inherited_embedding(module: Module, call: Call) -> bool:
-    """`self.position_embeddings(ids)`, where a base class that is not in view built the table."""
-    is_unseen = module.opaque and module.value.cls is not None and type(call.callee) is not Function
-    return is_unseen and len(call.values()) == len(call.args) == 1 and guesses.EMBEDDING_TABLE.fits(call.name)
+def _is_unseen_embedding(module: Module, call: Call) -> bool:
+    """`self.position_embeddings(ids)`, where code that is not in view built the table."""
+    name = call.name if module.value.cls is not None else module.value.hint if module.parents else ""
+    is_unseen = module.opaque and type(call.callee) is not Function
+    return is_unseen and len(call.values()) == len(call.args) == 1 and guesses.EMBEDDING_TABLE.fits(name)
 
 
 def _is_main_input(tensor: Tensor, call: Call) -> bool:
