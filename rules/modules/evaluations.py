@@ -192,8 +192,11 @@ def is_read(site: Site) -> bool:
     return any(calls.last_name(source.parent(node) or node) not in ("shape", "size") for node in reads)
 
 
-def fills_its_argument(trace: Trace, call: ModuleCalled) -> bool:
-    """Some models give their results by putting them into the dict that they get."""
+def reports_otherwise(trace: Trace, call: ModuleCalled) -> bool:
+    """Some models give their results to a hook, or put them into the dict that they get."""
+    function = call.site.function
+    if not call.grad_enabled and "register_forward_hook" in mentions(call.site.source, function).methods:
+        return bool(trace.before(call, StateLoaded))
     given = [each for value in call.call.values() for _, each in alternatives(value) if type(each) is Mapping]
     inside = trace.shared(module_use.Uses).within(call) if given else ()
     return any(isinstance(event, Stored) and event.holder in given for event in inside)
