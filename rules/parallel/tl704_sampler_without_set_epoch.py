@@ -26,6 +26,7 @@ from torchlint.api import (
     alternatives,
     calls,
     clues,
+    constant,
     edits,
     finding_at,
     guesses,
@@ -161,11 +162,32 @@ def _epoch_loop(build: SamplerBuilt, event: Event, builds: list[SamplerBuilt]) -
             data = build.call.get(0, "dataset")
             twins = [other for other in builds if other.site.node is build.site.node and other is not build]
             if any(
-                other.call.get(0, "dataset") is data and loop in (i.loop for i in other.iterations)
+                _is_same_data(other.call.get(0, "dataset"), data)
+                and loop in (i.loop for i in other.iterations)
                 for other in twins
             ):
                 return loop
     return None
+
+
+def _is_same_data(one: Value | None, other: Value | None) -> bool:
+    """One dataset, or two that one statement builds from arguments that stay the same."""
+    made, again = getattr(one, "call", None), getattr(other, "call", None)
+    if one is other or made is None or again is None:
+        return one is other
+    pairs = zip(made.values(), again.values(), strict=False)
+    return (
+        made.node is again.node
+        and bool(made.args)
+        and all(
+            first is second or constant(first, first) == constant(second, second) or _is_a_transform(first)
+            for first, second in pairs
+        )
+    )
+
+
+def _is_a_transform(value: Value) -> bool:
+    return "transforms." in getattr(getattr(value, "call", None), "name", "")
 
 
 def _is_one_pass(epochs: Loop) -> bool:

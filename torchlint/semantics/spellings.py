@@ -20,6 +20,7 @@ _SPELLINGS = (
     (re.compile(r"torch\.serialization\.(load|save)$"), r"torch.\1"),
     (re.compile(r"torch\.(?:cuda|cpu|amp)(?:\.amp)?(?:\.grad_scaler)?\.GradScaler$"), "torch.amp.GradScaler"),
     (re.compile(r"torch\.version\.__version__$"), "torch.__version__"),
+    (re.compile(r"torch\.row_stack$"), "torch.vstack"),
     (re.compile(r"torch\.functional\.F$"), "torch.nn.functional"),
 )
 _OPENMMLAB_CONTAINER = re.compile(
@@ -67,7 +68,7 @@ def renamed() -> dict[str, str]:
 def _shortest(name: str) -> str:
     if name.startswith("mm") and (container := _OPENMMLAB_CONTAINER.match(name)):
         return f"torch.nn.{container[1]}"
-    if name.startswith("torch.") and name.count(".") > 1:
+    if name.startswith("torch."):
         for pattern, replacement in _SPELLINGS:
             if pattern.match(name):
                 return pattern.sub(replacement, name)

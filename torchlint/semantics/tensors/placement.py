@@ -27,6 +27,7 @@ from torchlint.semantics.registry import protocol
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import default_device, locations
 from torchlint.semantics.tensors.locations import entry_module, is_unknown, of_module, of_tensor
+from torchlint.syntax.calls import last_name
 from torchlint.syntax.names import star_exports
 
 _INPUT_KEYWORDS = ("input_ids", "attention_mask", "token_type_ids", "pixel_values", "labels")
@@ -284,7 +285,8 @@ def _after_unseen_module(
 
 def _is_unseen_embedding(module: Module, call: Call) -> bool:
     """`self.position_embeddings(ids)`, where code that is not in view built the table."""
-    name = call.name if module.value.cls is not None else module.value.hint if module.parents else ""
+    is_held = module.value.cls is not None or bool(module.parents)
+    name = last_name(getattr(call.node, "func", call.node)) if is_held else ""
     is_unseen = module.opaque and type(call.callee) is not Function
     return is_unseen and len(call.values()) == len(call.args) == 1 and guesses.EMBEDDING_TABLE.fits(name)
 
