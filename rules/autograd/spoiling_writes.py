@@ -6,7 +6,7 @@ import ast
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from torchlint.api import Backward, Site, Trace, Write, calls
+from torchlint.api import AtomKind, Backward, Site, Trace, Write, calls
 
 from . import out_of_place, saved_tensors
 from .gradient_flow import GradientFlow
@@ -27,6 +27,8 @@ def spoiling_writes(trace: Trace) -> list[SpoilingWrite]:
     causes: dict[ast.AST, SpoilingWrite] = {}
     first_to_spoil: dict[saved_tensors.Save, SpoilingWrite] = {}
     for write in trace.all(Write):
+        if _rests_on_a_slot(write):
+            continue
         fresh = []
         for spoiled in spoilage.of(write):
             assumed = spoiled.backward and spoiled.backward.assumed
@@ -52,6 +54,16 @@ def spoiling_writes(trace: Trace) -> list[SpoilingWrite]:
     for cause in causes.values():
         cause.repeats = [later for later in cause.repeats if later.site.node not in causes]
     return list(causes.values())
+
+
+def _rests_on_a_slot(write: Write) -> bool:
+    """After `maps[i] = x` with an unknown `i`, each item may be `x`, though no two of them are."""
+    return any(
+        atom.kind is AtomKind.DOUBTFUL
+        and isinstance(getattr(atom.origin, "ctx", None), ast.Store)
+        and write.guard.implies(atom.guard)
+        for atom in write.guard.atoms
+    )
 
 
 def _covers(trace: Trace, first: Write, later: Write) -> bool:

@@ -19,6 +19,8 @@ from torchlint.api import (
 from ..shared import layer_kinds, module_use
 from . import train_mode_uses
 
+_STAGES_OF_A_TRUNK = 3
+
 
 def active_layer(trace: Trace, call: ModuleCalled, evaluating: Guard) -> tuple[str, Site | None]:
     for event in trace.shared(module_use.Uses).within(call):
@@ -44,6 +46,8 @@ def _unseen_parts(trace: Trace, call: ModuleCalled) -> list[Module]:
     module, whole = call.module, call.module.stands_for or network_around(call.module)
     if whole is not None and whole.network == "batch-norm":
         return [whole]
+    if module.stands_for is not None and (norms := _norms_throughout(module.stands_for)):
+        return norms
     last = trace.events[call.end - 1]
     if call.call.name == "generate":
         return layer_kinds.parts_of(module)
@@ -57,6 +61,13 @@ def _unseen_parts(trace: Trace, call: ModuleCalled) -> list[Module]:
     return [
         part for part in parts if not any(each.holds(part) for each in switched) and not _is_left_over(part)
     ]
+
+
+def _norms_throughout(network: Module) -> list[Module]:
+    """Where several of its children have batch norm, so has a trunk that is cut from `children()`."""
+    stages = (layer_kinds.parts_of(link.child) for link in network.children)
+    found = [[part for part in parts if layer_kinds.mode_effect(part) == "batch norm"] for parts in stages]
+    return [norms[0] for norms in found if norms] if sum(map(bool, found)) >= _STAGES_OF_A_TRUNK else []
 
 
 def _is_left_over(part: Module) -> bool:

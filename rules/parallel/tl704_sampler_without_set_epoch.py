@@ -176,14 +176,8 @@ def _is_same_data(one: Value | None, other: Value | None) -> bool:
     if one is other or made is None or again is None:
         return one is other
     pairs = zip(made.values(), again.values(), strict=False)
-    return (
-        made.node is again.node
-        and bool(made.args)
-        and all(
-            first is second or constant(first, first) == constant(second, second) or _is_a_transform(first)
-            for first, second in pairs
-        )
-    )
+    changing = [now for now, then in pairs if constant(now, now) != constant(then, then)]
+    return made.node is again.node and bool(made.args) and all(map(_is_a_transform, changing))
 
 
 def _is_a_transform(value: Value) -> bool:

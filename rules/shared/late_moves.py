@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -101,15 +102,16 @@ def _examine(
     loads = [load for load in trace.after(build, StateLoaded) if load.owner.role is optimizer]
     sources: list[Event] = [load for load in loads if load.precedes(move) and not reloads_itself(load)]
     sources += [build] if optimizer.kind == "Adagrad" else steps_before[:1]
-    touched = _is_state_touched(trace, build)
+    touched = bool(_touches(trace, build))
     reloads = [load for load in loads if move.precedes(load)]
     carried = touched or (bool(sources) and any(map(reloads_itself, reloads)))
     # A method that loads the state anew does nothing for another method that trains without calling it.
     reloads = [
         load for load in reloads if load.run is move.run or not steps or any(map(load.precedes, steps))
     ]
-    for source in sources if _keeps_state(build) and not touched else ():
-        cures = [*placed, *reloads, *_may_carry(trace, source, build)]
+    touches = _touches(trace, build)
+    for source in sources if _keeps_state(build) and all(map(_is_for_a_library, touches)) else ():
+        cures = [*placed, *reloads, *touches, *_may_carry(trace, source, build)]
         cures += [event for event in escapes if event.index < source.index and event.call is not None]
         if trace.proves(build, held, source, leaves, unless=cures):
             yield LateMove(build, move, source, False)
@@ -150,7 +152,7 @@ def _changed_sides(trace: Trace, build: OptimizerBuilt, module: Module, move: Mo
     loads = [load for load in trace.between(previous, step, StateLoaded) if load.owner.role is optimizer]
     if not loads or not loads[-1].precedes(move) or any(move.precedes(e) and e.precedes(step) for e in moves):
         return []
-    touched = _is_state_touched(trace, build)
+    touched = bool(_touches(trace, build))
     cures = [event for event in trace.between(previous, step, Escaped) if event.role in (optimizer, module)]
     to_gpu = on_cpu(previous.after) & on_gpu(move.after)
     to_cpu = on_gpu(previous.after) & on_cpu(move.after)
@@ -190,8 +192,13 @@ def _keeps_state(build: OptimizerBuilt) -> bool:
     return momentum is not None and constant(momentum) != 0
 
 
-def _is_state_touched(trace: Trace, build: OptimizerBuilt) -> bool:
-    return any(event.optimizer is build.optimizer for event in trace.after(build, OptimizerStateTouched))
+def _touches(trace: Trace, build: OptimizerBuilt) -> list[OptimizerStateTouched]:
+    return [each for each in trace.after(build, OptimizerStateTouched) if each.optimizer is build.optimizer]
+
+
+def _is_for_a_library(touch: OptimizerStateTouched) -> bool:
+    """As in `if args.amp: amp.initialize(model, optimizer)`, which does nothing for the other runs."""
+    return isinstance(touch.site.node, ast.Call) and touch.run is getattr(touch.optimizer.built, "run", None)
 
 
 def reloads_itself(load: StateLoaded) -> bool:
