@@ -11,7 +11,6 @@ from torchlint.api import (
     ModuleCalled,
     Related,
     Trace,
-    calls,
     finding_at,
     rule,
 )
@@ -36,8 +35,8 @@ def check(trace: Trace) -> Iterator[Finding]:
             # A model that returns its loss only in training mode gives the backward pass nothing.
             following = uses.next_backward(call)
             backwards = [following] if following and following.iteration is call.iteration else []
-            if not backwards and _is_only_in_training_mode(earlier[0]):
-                backwards = earlier
+            if not backwards and module_use.is_only_in_training_mode(earlier[0].site):
+                backwards = earlier  # in eval mode nothing is learnt at all
         backwards = backwards or _unexplained_backward(trace, call)
         if not backwards or not leftover_modes.mode_matters(trace, call):
             continue
@@ -81,12 +80,6 @@ def _unexplained_backward(trace: Trace, call: ModuleCalled) -> list[Backward]:
 
 def _route(call: ModuleCalled) -> tuple[ast.AST, ...]:
     return tuple(frame.node for frame in call.site.stack())
-
-
-def _is_only_in_training_mode(backward: Backward) -> bool:
-    """Under `if model.training`, so that in eval mode nothing is learnt at all."""
-    around = backward.site.source.ancestors(backward.site.node)
-    return any(isinstance(outer, ast.If) and calls.last_name(outer.test) == "training" for outer in around)
 
 
 def _never_woken(trace: Trace) -> Iterator[Finding]:

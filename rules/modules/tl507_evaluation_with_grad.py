@@ -47,7 +47,7 @@ def check(trace: Trace) -> Iterator[Finding]:
         if call.iteration is None or not call.guard.implies(call.grad_enabled) or call in uses.differentiated:
             continue
         loop = idle_graphs.batch_loop(call)
-        if loop is None:
+        if loop is None or module_use.is_only_in_training_mode(call.site):
             continue
         change = next((change for change in uses.mode_changes(call) if trace.possible(change, call)), None)
         if not call.guard.implies(uses.unwrapped(call).in_eval_mode):

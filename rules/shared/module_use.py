@@ -7,6 +7,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import pairwise
 
 from torchlint.api import (
     Backward,
@@ -27,6 +28,7 @@ from torchlint.api import (
     Trace,
     UnseenCall,
     Value,
+    calls,
     contents,
     layers,
     mentions,
@@ -190,6 +192,14 @@ def _holds_modules(iterable: Value | None) -> bool:
     if getattr(iterable, "operator", "") in ("enumerate", "zip", "iter") and isinstance(iterable, Object):
         return any(_holds_modules(operand) for operand in iterable.operands)
     return any(isinstance(item.role, Module) for _, item in contents(iterable))
+
+
+def is_only_in_training_mode(site: Site) -> bool:
+    """Under `if model.training`, and not in its `else`."""
+    return any(
+        isinstance(outer, ast.If) and calls.last_name(outer.test) == "training" and inner in outer.body
+        for inner, outer in pairwise([site.node, *site.source.ancestors(site.node)])
+    )
 
 
 def caller_outside(call: ModuleCalled) -> Site:
