@@ -102,6 +102,12 @@ class Library(Protocol):
     def are_unlike_layers(self, values: list[Value]) -> bool:
         """Whether they are torch's own layers of several kinds, as in a network written as one list."""
 
+    def names_a_model(self, setting: Value) -> bool:
+        """Whether it is called something like `arch`."""
+
+    def may_be_a_model(self, name: str) -> bool:
+        """Whether a class or a function of this name may make one."""
+
     def does_training(self, function: Function) -> bool:
         """Whether its own code has a part of a training step."""
 

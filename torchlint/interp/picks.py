@@ -9,7 +9,6 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from torchlint.interp import budgets, conditions, operators
-from torchlint.knowledge import guesses
 from torchlint.model.core.guards import FALSE, TRUE, Guard
 from torchlint.model.core.settings import ANY, readings
 from torchlint.model.core.values import Const, Object, Unit, Value, alternatives
@@ -28,9 +27,10 @@ def pick(
     """`names` lists the candidates, and is asked only if the key leaves the name open."""
     if not m.takes_settings or not m.trains:
         return None
-    if any(guesses.NAMES_A_MODEL.fits(*each.clues) for _, each in alternatives(key)):
-        names = partial(_models_among, names)
-    if _is_unread_setting(key):
+    names_a_model = any(m.library.names_a_model(each) for _, each in alternatives(key))
+    if names_a_model:
+        names = partial(_models_among, m, names)
+    if names_a_model and _is_unread_setting(key):
         key = operators.derived("entry", [key], node)
         key.is_option, key.is_lost = True, False
     elif getattr(key, "is_lost", False):
@@ -66,9 +66,9 @@ def pick(
     return m.merge([*options, (remaining, last)])
 
 
-def _models_among(names: Callable[[], Iterable[str]]) -> list[str]:
+def _models_among(m: Machine, names: Callable[[], Iterable[str]]) -> list[str]:
     """Star imports bring a project's losses and datasets into the same namespace."""
-    return [name for name in names() if not guesses.BESIDE_A_MODEL.fits(name)]
+    return [name for name in names() if m.library.may_be_a_model(name)]
 
 
 def _is_unread_setting(key: Value) -> bool:
@@ -77,7 +77,6 @@ def _is_unread_setting(key: Value) -> bool:
     return (
         len(options) == len(alternatives(key))
         and any(each.is_lost or not each.is_option for each in options)
-        and any(guesses.NAMES_A_MODEL.fits(*each.clues) for each in options)
         and all(text == ANY for _, text in readings(key))
     )
 

@@ -216,6 +216,12 @@ class Dispatcher(TorchState):
         kinds = {each.layer for each in layers if each.value.cls is None}
         return len(layers) == len(values) and len(kinds - {""}) > 1
 
+    def names_a_model(self, setting: Value) -> bool:
+        return guesses.NAMES_A_MODEL.fits(*setting.clues)
+
+    def may_be_a_model(self, name: str) -> bool:
+        return not guesses.BESIDE_A_MODEL.fits(name)
+
     def does_training(self, function: Function) -> bool:
         source = function.scope.unit.source
         return source is not None and not mentions(source, function.definition).methods.isdisjoint(_STEP)
