@@ -240,6 +240,16 @@ def _without_offset(node: ast.expr) -> ast.expr:
     return node.left if isinstance(node, ast.BinOp) and isinstance(node.op, (ast.Add, ast.Sub)) else node
 
 
+def repeated_by(trace: Trace, change: ModeSet) -> list[ModeSet]:
+    """The `eval()` of the same pass that this one adds nothing to, as where saving follows a validation."""
+    earlier = [each for each in trace.before(change, ModeSet) if each.module is change.module][-1:]
+    return [
+        each
+        for each in earlier
+        if not each.training and each.iteration in change.iterations and trace.always(each, given=change)
+    ]
+
+
 def served_another_purpose(trace: Trace, change: ModeSet, call: ModuleCalled) -> bool:
     """An `eval()` that leads straight to training is fine-tuning in eval mode."""
     uses = trace.shared(module_use.Uses)

@@ -48,8 +48,10 @@ def check(trace: Trace) -> Iterator[Finding]:
         )
         if change is None:
             continue
-        if leftover_modes.served_another_purpose(trace, change, call):
-            stuck.setdefault(change.site.node, (change, call))
+        changes = (change, *leftover_modes.repeated_by(trace, change))
+        served = (each for each in changes if leftover_modes.served_another_purpose(trace, each, call))
+        if (cause := next(served, None)) is not None:
+            stuck.setdefault(cause.site.node, (cause, call))
         elif change.index < call.index:
             on_purpose.add(change.module.unwrapped())
     for change, call in stuck.values():

@@ -32,7 +32,7 @@ from torchlint.model.torch.optimizers import Optimizer
 from torchlint.model.torch.roles import Module, ModuleCalled, Tensor
 from torchlint.semantics import unsettled
 from torchlint.semantics.modules import module_state, module_tree, replays
-from torchlint.semantics.registry import annotator, entry_wrapper, function, method
+from torchlint.semantics.registry import annotator, entry_wrapper, function, interceptor, method
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import autograd, grad_mode, locations
 from torchlint.syntax.mentions import has_name
@@ -127,6 +127,15 @@ def _forward(s: TorchState, module: Module, call: Call) -> Value:
     if s.forward is not None and s.forward.module is module:
         return _builtin_forward(s, module, call)  # `super().forward(x)`
     return _call(s, module, call)
+
+
+@interceptor
+def _own_forward(s: TorchState, function: Function, call: Call, run: Callable[[], Value]) -> Value | None:
+    """`model.forward(x)` is a call of the model, though one that skips its hooks."""
+    module = call.args[0].role if call.args and function.name == "forward" else None
+    if type(module) is not Module or s.forward is not None or s.m.is_exact:
+        return None
+    return called(s, module, call.with_args(call.args[1:]), run)
 
 
 @method(Module, "generate")
