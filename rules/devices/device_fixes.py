@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterable
 
 from torchlint.api import (
+    Call,
     DevicesMet,
     Module,
     ModuleMoved,
@@ -86,7 +87,7 @@ def _beside_operand(trace: Trace, meeting: DevicesMet) -> edits.Replace | None:
     if len(nodes) != 1:
         return None
     if meeting.moved is None:
-        return _to_module(trace, nodes[0], meeting.site, meeting.operation.module)
+        return _to_module(trace, nodes[0], meeting.operation.call, meeting.operation.module)
     other = next(filter(is_reference, _giving(trace, meeting.site, {meeting.moved})), None)
     if other is not None:
         return edits.Replace(nodes[0], "$x.to($other.device)", {"x": nodes[0], "other": other})
@@ -105,9 +106,18 @@ def _into_module(trace: Trace, unmoved: UnmovedTensor, meeting: DevicesMet) -> e
     nodes = _giving(trace, call.site, unmoved.chain - containers)
     if len(nodes) != 1:
         return None
-    return _to_variable(trace, nodes[0], meeting, call.module) or _to_module(
-        trace, nodes[0], call.site, call.module
-    )
+    to_variable = _to_variable(trace, nodes[0], meeting, call.module)
+    return to_variable or _to_module(trace, nodes[0], call.call, call.module)
+
+
+def _spelling_of(trace: Trace, call: Call, module: Module) -> ast.expr | None:
+    """`net`, also in `net.forward(x)`. None where the method goes by another name."""
+    callee: ast.expr | None = getattr(call.node, "func", None)
+    if not isinstance(callee, ast.Attribute):
+        return callee
+    if module in map(presumed_role, trace.values(callee.value)):
+        return callee.value
+    return callee if call.name == "__call__" else None
 
 
 def _to_variable(
@@ -132,8 +142,9 @@ def _to_variable(
     return edits.Replace(node, f"$x.to({next(iter(names))})", {"x": node}) if len(names) == 1 else None
 
 
-def _to_module(trace: Trace, node: ast.expr, site: Site, module: Module | None) -> edits.Replace | None:
-    callee = site.node.func if isinstance(site.node, ast.Call) else None
+def _to_module(
+    trace: Trace, node: ast.expr, callee: ast.expr | None, module: Module | None
+) -> edits.Replace | None:
     if module is None or callee is None or not is_reference(callee):
         return None
     called = [presumed_role(value) for value in trace.values(callee)]
