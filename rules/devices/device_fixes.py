@@ -143,8 +143,9 @@ def _to_variable(
 
 
 def _to_module(
-    trace: Trace, node: ast.expr, callee: ast.expr | None, module: Module | None
+    trace: Trace, node: ast.expr, call: Call | None, module: Module | None
 ) -> edits.Replace | None:
+    callee = _spelling_of(trace, call, module) if call and module else None
     if module is None or callee is None or not is_reference(callee):
         return None
     called = [presumed_role(value) for value in trace.values(callee)]
