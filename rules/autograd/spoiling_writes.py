@@ -6,7 +6,7 @@ import ast
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from torchlint.api import AtomKind, Backward, Site, Trace, Write, calls
+from torchlint.api import Backward, Site, Trace, Write, calls
 
 from . import out_of_place, saved_tensors
 from .gradient_flow import GradientFlow
@@ -58,12 +58,7 @@ def spoiling_writes(trace: Trace) -> list[SpoilingWrite]:
 
 def _rests_on_a_slot(write: Write) -> bool:
     """After `maps[i] = x` with an unknown `i`, each item may be `x`, though no two of them are."""
-    return any(
-        atom.kind is AtomKind.DOUBTFUL
-        and isinstance(getattr(atom.origin, "ctx", None), ast.Store)
-        and write.guard.implies(atom.guard)
-        for atom in write.guard.atoms
-    )
+    return any(atom.hits_a_slot and write.guard.implies(atom.guard) for atom in write.guard.atoms)
 
 
 def _covers(trace: Trace, first: Write, later: Write) -> bool:

@@ -18,6 +18,7 @@ from torchlint.api import (
     Trace,
     edits,
     finding_at,
+    guesses,
     has_name,
     is_surely_gpu,
     on_gpu,
@@ -29,7 +30,6 @@ from ..shared import layer_kinds
 from ..shared.attempts import is_attempt
 from ..shared.device_checks import is_callers_choice, skips_a_move, tested_class, tested_device
 
-_ASKS_SIZE = frozenset({"shape", "size", "dim", "ndim"})
 _DIFFERENTIABLE_PARTS = ((0,), "logits", "last_hidden_state", "pooler_output", ("logits",), ("out",))
 
 
@@ -71,7 +71,7 @@ def _is_chosen_by_size(taken: ArrayTaken) -> bool:
         atom.source is not None
         and atom.origin is not None
         and atom.source.enclosing_function(atom.origin) not in around
-        and not _ASKS_SIZE.isdisjoint(atom.clues)
+        and guesses.ASKS_SIZE.fits(*atom.clues)
         for atom in taken.guard.atoms
     )
 

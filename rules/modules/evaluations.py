@@ -94,12 +94,13 @@ def only_looked_at(trace: Trace, call: ModuleCalled) -> Guard:
     uses = trace.shared(module_use.Uses)
     if call in uses.differentiated or _pass_of(call) in trace.shared(_trained_sites) or not call.result:
         return FALSE
-    if module_use.caller_outside(call).node in trace.shared(_trained_entries):
+    entry = module_use.caller_outside(call)
+    if entry.node in trace.shared(_trained_entries):
         return FALSE
     if not uses.is_apart_from_training(call) or call in uses.graph_kept:
         return FALSE
     # In a function for scoring, what gets the result is a metric unless its name says otherwise.
-    is_scoring = guesses.ONLY_SCORES.fits(getattr(module_use.caller_outside(call).function, "name", ""))
+    is_scoring = guesses.ONLY_SCORES.fits(getattr(entry.function, "name", ""))
     runs_once = call.run.kind == "module" and call.iteration is None
     is_scoring = is_scoring or (runs_once and trace.shared(_only_infers))
     is_scoring = is_scoring or any(_is_held_out(each.loop.iterable) for each in call.iterations)

@@ -181,7 +181,7 @@ def _is_same_data(one: Value | None, other: Value | None) -> bool:
 
 
 def _is_a_transform(value: Value) -> bool:
-    return "transforms." in getattr(getattr(value, "call", None), "name", "")
+    return guesses.FROM_TRANSFORMS.fits(getattr(getattr(value, "call", None), "name", ""))
 
 
 def _is_one_pass(epochs: Loop) -> bool:

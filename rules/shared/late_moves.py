@@ -102,14 +102,14 @@ def _examine(
     loads = [load for load in trace.after(build, StateLoaded) if load.owner.role is optimizer]
     sources: list[Event] = [load for load in loads if load.precedes(move) and not reloads_itself(load)]
     sources += [build] if optimizer.kind == "Adagrad" else steps_before[:1]
-    touched = bool(_touches(trace, build))
+    touches = _touches(trace, build)
+    touched = bool(touches)
     reloads = [load for load in loads if move.precedes(load)]
     carried = touched or (bool(sources) and any(map(reloads_itself, reloads)))
     # A method that loads the state anew does nothing for another method that trains without calling it.
     reloads = [
         load for load in reloads if load.run is move.run or not steps or any(map(load.precedes, steps))
     ]
-    touches = _touches(trace, build)
     for source in sources if _keeps_state(build) and all(map(_is_for_a_library, touches)) else ():
         cures = [*placed, *reloads, *touches, *_may_carry(trace, source, build)]
         cures += [event for event in escapes if event.index < source.index and event.call is not None]

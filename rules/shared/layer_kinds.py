@@ -97,7 +97,7 @@ def mode_effect(module: Module) -> str:
 def _is_in_model_without_drop_path(module: Module) -> bool:
     """Each block's rate is a share of the model's `drop_path_rate`, which we lose in the list of them."""
     made = module.built.node if module.built else None
-    if not isinstance(made, ast.Call) or calls.last_name(made.func) != "DropPath":
+    if not isinstance(made, ast.Call) or not guesses.DROP_PATH.fits(calls.last_name(made.func)):
         return False
     rates = [rate for whole in module.lineage() if (rate := _given_or_default(whole, "drop_path_rate"))]
     return bool(rates) and usual(rates[-1], True) == 0
@@ -111,7 +111,7 @@ def _given_or_default(module: Module, name: str) -> Value | None:
     names = [each.arg for each in spec.args[1:]]
     if name not in names:
         return None
-    default = dict(zip(names[::-1], spec.defaults[::-1], strict=False)).get(name)
+    default = calls.defaults(spec).get(spec.args[1 + names.index(name)])
     given = module.built.get(names.index(name), name)
     if given is None and isinstance(default, ast.Constant) and not module.built.open_keywords:
         return Const(default.value)

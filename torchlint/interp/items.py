@@ -251,9 +251,7 @@ def _pick_entry(m: Machine, mapping: Mapping, index: Value, node: ast.AST) -> Va
     if len(names) <= _PICKED and any(unread):
         return None
     if m.registrations.get(mapping) and all(unread):
-        # A registry is there for the user to choose from, by whatever way the name came.
-        index = operators.derived("entry", [index], node)
-        index.is_option, index.is_lost = True, False
+        index = picks.left_to_the_user(index, node)  # a registry is there to choose from
     return picks.pick(m, index, node, names.copy, lambda name: entries[name][1] if name in entries else None)
 
 

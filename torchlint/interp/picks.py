@@ -31,8 +31,7 @@ def pick(
     if names_a_model:
         names = partial(_models_among, m, names)
     if names_a_model and _is_unread_setting(key):
-        key = operators.derived("entry", [key], node)
-        key.is_option, key.is_lost = True, False
+        key = left_to_the_user(key, node)
     elif getattr(key, "is_lost", False):
         return None
     is_open = all(getattr(each, "is_option", False) for _, each in m.options(key))
@@ -64,6 +63,13 @@ def pick(
             options.append((remaining & guard, value))
         remaining &= ~guard
     return m.merge([*options, (remaining, last)])
+
+
+def left_to_the_user(key: Value, node: ast.AST) -> Object:
+    """A key that may name any candidate, by whatever way it came."""
+    chosen = operators.derived("entry", [key], node)
+    chosen.is_option, chosen.is_lost = True, False
+    return chosen
 
 
 def _models_among(m: Machine, names: Callable[[], Iterable[str]]) -> list[str]:

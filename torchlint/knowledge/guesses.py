@@ -94,6 +94,9 @@ AVERAGER = Guess(r"(^|_)(ema|swa|avg|average|teacher|target)(_|$)")
 AVERAGER_CLASS = Guess(r"(Ema|EMA|ExponentialMovingAverage)(Model|V\d)?$", any_case=False)
 EMA = Guess("(^|_)ema(_|$)")
 DROP_LAYER = Guess(r"Drop(Path|Block|out|Connect)|StochasticDepth", any_case=False)
+DROP_PATH = Guess("^DropPath$", any_case=False)
+FROM_TRANSFORMS = Guess(r"transforms\.", any_case=False)
+ASKS_SIZE = Guess("^(shape|size|dim|ndim)$", any_case=False)
 TRANSFORM = Guess(
     "transform(?!er)|augment|crop|flip|^random|mel|spec|collat|preprocess|resize|normalize|dataset|extract"
 )

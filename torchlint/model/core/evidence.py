@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Iterable, Sequence
 from functools import reduce
 from operator import and_
@@ -35,8 +34,7 @@ def proves(evidence: Sequence[Guard], cures: Iterable[Guard]) -> bool:
     if not undecided:
         return uncured is not FALSE
     for atom in undecided:
-        # `items[i] = ...` may miss a given item only because we do not know `i`; a loop reaches them all.
-        if atom.kind is AtomKind.DOUBTFUL and isinstance(getattr(atom.origin, "ctx", None), ast.Store):
+        if atom.hits_a_slot:  # a loop reaches them all
             uncured &= atom.guard
     for leading in dict.fromkeys(reversed(evidence)):
         granted = _granted(undecided, leading, last, together)

@@ -54,6 +54,11 @@ class Atom:
         return _node(self, FALSE, TRUE)
 
     @property
+    def hits_a_slot(self) -> bool:
+        """It says whether `items[i] = ...`, with an unknown `i`, replaced a given item."""
+        return self.kind is AtomKind.DOUBTFUL and isinstance(getattr(self.origin, "ctx", None), ast.Store)
+
+    @property
     def source(self) -> Source | None:
         """The file that the test stands in."""
         origin = self.origin

@@ -319,7 +319,7 @@ class Call:
         "optional",
         "site",
         "spread",
-    )  # fmt: skip
+    )
 
     def __init__(self, site: Site, args: list[Value], keywords: dict[str, Value]) -> None:
         self.site = site

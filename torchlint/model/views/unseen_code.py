@@ -19,9 +19,9 @@ def may_touch_gradients(event: UnseenCall) -> bool:
         return False  # an environment's; an optimizer among the arguments escapes by itself
     if name[:1].isupper() and not any(value.role for value in call.values()):
         return False  # it only builds something, such as `SpatialGradient()`
-    is_within_a_model = any(getattr(at.function, "name", "") == "forward" for at in call.site.stack())
-    if is_within_a_model and type(call.callee) is External and not guesses.ZEROES.fits(name):
-        return False  # a kernel, such as `attention_step1_cuda`
+    is_kernel = type(call.callee) is External and not guesses.ZEROES.fits(name)
+    if is_kernel and any(getattr(at.function, "name", "") == "forward" for at in call.site.stack()):
+        return False  # such as `attention_step1_cuda`
     # An inherited method can reach the optimizer through `self`.
     inherited = holder == "self" and getattr(call.site.statement, "value", None) is call.node
     inherited = inherited and name != "__init__" and _may_hold_optimizer(receiver)
