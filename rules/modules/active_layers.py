@@ -49,7 +49,7 @@ def _unseen_parts(trace: Trace, call: ModuleCalled) -> list[Module]:
     if module.stands_for is not None and (norms := _norms_throughout(module.stands_for)):
         return norms
     last = trace.events[call.end - 1]
-    if call.call.name == "generate":
+    if call.call.name == "generate" or layer_kinds.is_library_layer(module):
         return layer_kinds.parts_of(module)
     skipped = isinstance(last, Operation) and last.opaque and last.module is module and module.value.cls
     if not (module.copy_of or skipped or call.is_replayed):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from torchlint.api import (
     FALSE,
     AtomKind,
+    Class,
     Const,
     Escaped,
     External,
@@ -20,6 +21,7 @@ from torchlint.api import (
     Object,
     OptimizerBuilt,
     Related,
+    Run,
     Site,
     StateLoaded,
     Stored,
@@ -48,6 +50,41 @@ def is_never_switched(trace: Trace, call: ModuleCalled, root: Module) -> bool:
         for event in trace.all(Escaped)
         if not _gives_only_functions(event)
     )
+
+
+def is_left_training_by_its_owner(trace: Trace, call: ModuleCalled, root: Module) -> bool:
+    """A trainer that builds its model, and sets the mode in each method that needs one, but for this one."""
+    run, owner = call.run, call.run.instance
+    if run.kind != "method" or run.function is None or owner is None or owner.cls is None or owner.role:
+        return False
+    name = run.function.name
+    if name.startswith("_") or not guesses.EVALUATING_FUNCTION.fits(name) or call.in_eval_mode:
+        return False
+    built = (each.run for each in trace.all(ModuleBuilt) if each.module is root)
+    if not any(each.kind == "class" and each.instance is owner for each in built) or owner.cls.unseen_bases:
+        return False
+    escapes = (each for each in trace.all(Escaped) if each.run is run and each.index < call.index)
+    if any(isinstance(each.role, Module) and each.role.overlaps(root) for each in escapes):
+        return False
+    changes = [each for each in trace.all(ModeSet) if each.module.overlaps(root)]
+    harmless = {each.site.node for each in changes if _serves_its_own_method(trace, each, run)}
+    return bool(changes) and harmless.issuperset(_switches_to_eval(owner.cls))
+
+
+def _serves_its_own_method(trace: Trace, change: ModeSet, other: Run) -> bool:
+    """As opposed to one in a method such as `eval` or `load`, which callers run before the other."""
+    later = (each for each in trace.after(change, ModuleCalled) if each.run is change.run)
+    is_apart = change.run.kind == "method" and change.run is not other
+    return is_apart and any(each.module.overlaps(change.module) for each in later)
+
+
+def _switches_to_eval(cls: Class) -> Iterator[ast.Call]:
+    for base in cls.mro:
+        source = base.scope.unit.source
+        for node in source.calls_to(["eval", "train"]) if source else ():
+            is_own = source is not None and base.definition in source.ancestors(node)
+            if is_own and (calls.last_name(node.func) == "eval" or node.args or node.keywords):
+                yield node
 
 
 def _gives_only_functions(escape: Escaped) -> bool:

@@ -212,8 +212,14 @@ def caller_outside(call: ModuleCalled) -> Site:
     }
     site = call.site
     while site.caller is not None and not classes.isdisjoint(site.source.ancestors(site.node)):
+        if _trains(site):
+            break  # a model with a `fit` of its own is its own script
         site = site.caller
     return site
+
+
+def _trains(site: Site) -> bool:
+    return site.function is not None and {"backward", "step"} <= mentions(site.source, site.function).methods
 
 
 def spelled_module(call: ModuleCalled, site: Site, at: ast.stmt) -> ast.expr | None:

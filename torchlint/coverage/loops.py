@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from torchlint.knowledge import guesses
-from torchlint.model.core.events import Event, UnseenCall
+from torchlint.model.core.events import Event, Iterated, UnseenCall
 from torchlint.model.core.sites import Site
 from torchlint.model.core.trace import Trace
-from torchlint.model.core.values import Loop, Object, Value, contents, presumed_role
+from torchlint.model.core.values import NONE, Loop, Object, Value, alternatives, contents, presumed_role
 from torchlint.model.torch.checkpoints import StateLoaded
 from torchlint.model.torch.loaders import Loader
 from torchlint.model.torch.optimizers import Optimizer, Stepped
@@ -62,7 +62,10 @@ def _all_loops(trace: Trace) -> Iterator[Found]:
         yield from (Found(loop.site, kind, range(loop.start, loop.end), loop) for loop in found)
     yield from _lone_updates(trace, backwards)
     known = {*training, *evaluating, *differentiating}
+    followed = {call.site.in_project.node for call in trace.all(Iterated) if call.site.source.is_program}
     for unseen in trace.all(UnseenCall):
+        if unseen.site.node in followed and _knows_each_model(unseen):
+            continue  # a framework's loop, for which one of our programs has stood
         name = unseen.call.name.rpartition(".")[2]
         is_named = guesses.DOES_TRAINING.fits(name) or guesses.EVALUATING_FUNCTION.fits(name)
         if not is_named and len(unseen.call.values()) < _PARTS_OF_A_STEP:
@@ -71,6 +74,11 @@ def _all_loops(trace: Trace) -> Iterator[Found]:
         if loop not in known and (kind := _work_of(unseen, loop)):
             span = range(loop.start, loop.end) if loop else range(unseen.index, unseen.index)
             yield Found(loop.site if loop else unseen.site, kind, span, loop, unseen)
+
+
+def _knows_each_model(unseen: UnseenCall) -> bool:
+    given = (each for _, each in alternatives(unseen.call.get(0, "model") or NONE))
+    return all(each is NONE or isinstance(each.role, Module) for each in given)
 
 
 def _takes_the_update(unseen: UnseenCall) -> bool:
@@ -94,8 +102,11 @@ def _lone_updates(trace: Trace, backwards: list[Backward]) -> Iterator[Found]:
     scaled = [step for step in trace.all(Stepped) if step.scaler]
     looped.update(step.site.node for step in scaled if _around(step))
     runs.update(step.run for step in scaled if step.site.node not in looped)
+    hooks = {each.function for each in trace.sight.entered if each.call.site.source.is_program}
     for run in trace.runs:
-        if run in runs and run.function is not None and run.kind != "class" and not run.hypothetical:
+        if run not in runs or run.function is None or run.function in hooks:
+            continue
+        if run.kind != "class" and not run.hypothetical:
             yield Found(
                 Site(trace.source, run.function.definition), TRAINING, range(run.start, run.end), None
             )

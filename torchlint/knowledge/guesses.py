@@ -57,6 +57,7 @@ LAYER_CLASS = Guess(
     r"|Model\w*\.from_pretrained$|^torchvision\.models\.[a-z]\w+$",
     any_case=False,
 )
+HOLDS_LAYERS = Guess(r"\.\w*(Conv|Sequential)$", any_case=False)
 NO_MODULE = Guess(
     r"(Tokenizer(Fast)?|Processor|Config|Logger|Writer|Scheduler)(\.from_\w+)?$", any_case=False
 )

@@ -12,6 +12,7 @@ _SPELLINGS = (
     (re.compile(r"torch\.nn\.parallel\.(?:data_parallel\.)?DataParallel$"), "torch.nn.DataParallel"),
     (re.compile(r"torch\.nn\.parallel\.distributed\.(DistributedDataParallel)$"), r"torch.nn.parallel.\1"),
     (re.compile(r"torch\.nn\.utils\.clip_grad\.(\w+)$"), r"torch.nn.utils.\1"),
+    (re.compile(r"torch\.nn\.utils\.(weight_norm|spectral_norm)\.\1$"), r"torch.nn.utils.\1"),
     (re.compile(r"torch\.optim\.(?!lr_scheduler|swa_utils)[a-z_]+\.([A-Z]\w*)$"), r"torch.optim.\1"),
     (re.compile(r"torch\.autograd\.(?:variable|function)\.(\w+)$"), r"torch.autograd.\1"),
     (re.compile(r"torch\.autograd\.(?:grad_mode\.)?(\w+_grad(?:_enabled)?|inference_mode)$"), r"torch.\1"),
@@ -27,6 +28,7 @@ _OPENMMLAB_CONTAINER = re.compile(
     r"mm(?:cv\.runner|engine\.model)(?:\.base_module)?\.(Sequential|ModuleList|ModuleDict)$"
 )
 """They add only a way to initialise the weights."""
+_TORCHVISION_BUILDER = re.compile(r"torchvision\.models\.(?:resnet|vgg|densenet)\.([a-z_]+\d{2,3}\w*)$")
 _NEW_NAME = re.compile(r"([\w.]+)(?: \S+)*")
 """What follows it is about keywords, and only spells out what the old function did."""
 
@@ -68,6 +70,8 @@ def renamed() -> dict[str, str]:
 def _shortest(name: str) -> str:
     if name.startswith("mm") and (container := _OPENMMLAB_CONTAINER.match(name)):
         return f"torch.nn.{container[1]}"
+    if name.startswith("torchvision.models.") and (builder := _TORCHVISION_BUILDER.match(name)):
+        return f"torchvision.models.{builder[1]}"
     if name.startswith("torch."):
         for pattern, replacement in _SPELLINGS:
             if pattern.match(name):

@@ -133,3 +133,47 @@ def test_a_loop_whose_update_is_not_in_view_is_a_training_loop_with_a_gap(tmp_pa
     script = script.replace("in loader", "in DataLoader(rows)")
     report = workspace(tmp_path, {"train.py": script}).run("--coverage").stdout
     assert "training loop, partly followed" in report and "`vendor.scaler`" in report
+
+
+LIGHTNING = """\
+import lightning, vendor
+class Task(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.net = nn.Linear(4, 2)
+    def forward(self, x):
+        return self.net(x)
+    def training_step(self, batch, index):
+        return self(batch).sum()
+    def test_step(self, batch, index):
+        self.log("loss", self(batch).sum())
+    def configure_optimizers(self):
+        return optim.Adam(self.parameters())
+trainer = lightning.Trainer()
+trainer.fit({}, DataLoader(data))
+trainer.test(dataloaders=DataLoader(held_out))
+trainer.predict(dataloaders=DataLoader(held_out))
+"""
+
+
+@pytest.mark.parametrize("model", ["Task()", "torch.compile(Task())"])
+def test_lightnings_loops_are_followed_whole(model, tmp_path):
+    report = workspace(tmp_path, {"train.py": LIGHTNING.format(model)}).run("--coverage").stdout
+    kinds = [line.partition(" ")[2] for line in report.splitlines()]
+    assert kinds == [f"{kind} loop, followed whole" for kind in ("training", "evaluation", "evaluation")]
+
+
+@pytest.mark.parametrize("model", ["vendor.build()", "Task() if small else vendor.build()"])
+def test_lightnings_loop_has_a_gap_where_its_module_is_not_in_view(model, tmp_path):
+    report = workspace(tmp_path, {"train.py": LIGHTNING.format(model)}).run("--coverage").stdout
+    assert "`trainer.fit` is not in view" in report
+
+
+def test_a_loaded_model_that_is_not_in_view_is_a_gap_in_the_loop_that_runs_it(tmp_path):
+    script = (
+        "import vendor\nmodel = vendor.build()\n"
+        "model.load_state_dict(torch.load('a.pt', map_location='cpu'))\n"
+        "for name in names:\n    print(model(torch.rand(4)))\n"
+    )
+    report = workspace(tmp_path, {"test.py": script}).run("--coverage").stdout
+    assert "evaluation loop, partly followed" in report and "TL506" in report

@@ -77,14 +77,6 @@ def _keeps(s: TorchState, call: Call, receiver: Object | None, detail: str) -> V
 
 
 @effect
-def _runs_kept(s: TorchState, call: Call, receiver: Object | None, detail: str) -> None:
-    """`trainer.test()` takes the model that `trainer.fit` was given. Beyond that it is an unseen call."""
-    kept = framework_objects.kept_by(receiver)
-    framework_objects.each_under(s, kept, lambda value: framework_objects.hand_over(s, [value], call))
-    framework_objects.keep(s, receiver, call.values())
-
-
-@effect
 def _drives(s: TorchState, call: Call, receiver: Object | None, detail: str) -> Value:
     framework_objects.hand_over(s, call.values(), call)
     return Driver(call.values()).attach(result_of(call)).value

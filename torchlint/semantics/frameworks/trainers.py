@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from torchlint.interp import attributes, calls, conditions, loops
-from torchlint.model.core.values import NO, NONE, Call, Class, Object, Value, roles
+from torchlint.model.core.values import NO, NONE, Call, Class, Const, Object, Value, roles
 from torchlint.model.torch.roles import Module
 from torchlint.semantics.frameworks import framework_objects, mixed_precision, programs
-from torchlint.semantics.frameworks.behaviours import EFFECTS, effect, result_of
+from torchlint.semantics.frameworks.behaviours import effect, result_of
 from torchlint.semantics.frameworks.framework_objects import Driver, is_given, kind_of_class
 from torchlint.semantics.modules import module_tree
 from torchlint.semantics.registry import method, observer_of
@@ -29,6 +29,10 @@ def _callbacks(s: TorchState, built: Call | None, call: Call) -> Value:
     return listed
 
 
+def _uncompiled(model: Value) -> Value:
+    return model.role.unwrapped().value if isinstance(model.role, Module) else model
+
+
 def _fit(s: TorchState, module: Value, trainer: Object, call: Call) -> None:
     if not isinstance(module, Object) or module.cls is None or not module.cls.lookup("training_step"):
         return
@@ -47,11 +51,35 @@ def _fit(s: TorchState, module: Value, trainer: Object, call: Call) -> None:
 
 
 @effect
-def _fits(s: TorchState, call: Call, receiver: Object | None, detail: str) -> Value | None:
-    """Afterwards it is an unseen call too: a strategy or a callback that we cannot see may do anything."""
+def _fits(s: TorchState, call: Call, receiver: Object | None, detail: str) -> None:
     if receiver is not None and (model := call.get(0, "model")) is not None:
-        s.m.each(model, lambda one: _fit(s, one, receiver, call))
-    return EFFECTS["runs-kept"](s, call, receiver, detail)
+        s.m.each(model, lambda one: _fit(s, _uncompiled(one), receiver, call))
+    _hand_over(s, call, receiver)
+
+
+@effect
+def _evaluates_kept(s: TorchState, call: Call, receiver: Object | None, detail: str) -> None:
+    """`trainer.test()` takes the model that `trainer.fit` was given."""
+
+    def evaluate(given: Value) -> None:
+        module = _uncompiled(given)
+        if receiver is not None and kind_of_class(getattr(module, "cls", None)) == "lightning":
+            arguments = [receiver, module, _callbacks(s, receiver.call, call), Const(call.name)]
+            start = s.m.path
+            programs.run(s, "lightning", "evaluate", arguments, call)
+            s.m.path = start
+
+    model = call.get(0, "model")
+    options = s.m.options(model) if is_given(model) else framework_objects.kept_by(receiver)
+    framework_objects.each_under(s, options, evaluate)
+    _hand_over(s, call, receiver)
+
+
+def _hand_over(s: TorchState, call: Call, trainer: Object | None) -> None:
+    """Each is an unseen call too: a strategy or a callback that we cannot see may do anything."""
+    kept = framework_objects.kept_by(trainer)
+    framework_objects.each_under(s, kept, lambda value: framework_objects.hand_over(s, [value], call))
+    framework_objects.keep(s, trainer, call.values())
 
 
 @effect

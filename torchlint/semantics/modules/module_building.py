@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Callable
 
+from torchlint.interp import attributes, calls
 from torchlint.knowledge import guesses
 from torchlint.knowledge.frameworks import TYPICAL_NETWORK, network_kind
 from torchlint.knowledge.harmless import OTHER_FRAMEWORKS
@@ -39,6 +40,7 @@ from torchlint.model.torch.roles import Module
 from torchlint.semantics.modules import module_containers, module_tree, repeated_blocks
 from torchlint.semantics.registry import constructor, function, method, setter, unseen
 from torchlint.semantics.state import TorchState
+from torchlint.semantics.tensors import locations
 
 _NO_LAYERS = ("Parameter", "Buffer", "UninitializedParameter", "DataParallel")
 _ADDING_NO_LAYERS = ("torch.nn.", "builtins.", "abc.", "typing.", "huggingface_hub.")
@@ -216,6 +218,30 @@ def _deep_copy(s: TorchState, call: Call) -> Value | None:
     twin.trainable, twin.frozen = source.trainable, source.frozen
     value.role = twin if source.confirmed else None
     return value
+
+
+@function("torch.optim.swa_utils.AveragedModel")
+def _average(s: TorchState, call: Call) -> Value | None:
+    """It runs a deep copy of the model, which it holds as `module`."""
+    original = call.get(0, "model")
+    if original is None or s.m.is_exact:
+        return None
+
+    def one(model: Value) -> Value:
+        average = _deep_copy(s, call.with_args([model], {}))
+        if not isinstance(average, Object) or not isinstance(average.role, Module):
+            return calls.unseen(s.m, call, None)
+        attributes.put(s.m, average, "module", average, call.node)
+        if constant(call.get(1, "device") or NONE, ...) is not None:
+            module_tree.place(s, average.role, locations.SOMEWHERE)
+        return average
+
+    return s.m.fork(original, one)
+
+
+@method(Module, "update_parameters")
+def _update_average(s: TorchState, module: Module, call: Call) -> Value | None:
+    return NONE if module.copy_of is not None and module.value.cls is None else None
 
 
 @function(
