@@ -6,7 +6,7 @@ import ast
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from torchlint.api import Backward, Site, Trace, Write, calls
+from torchlint.api import Backward, Site, Trace, Write, calls, guesses
 
 from . import out_of_place, saved_tensors
 from .gradient_flow import GradientFlow
@@ -66,13 +66,13 @@ def _covers(trace: Trace, first: Write, later: Write) -> bool:
 
 
 def _prepares_data(trace: Trace, write: Write, save: saved_tensors.Save) -> bool:
-    """A layer's input may need gradients, but a whole model's is data until it meets a weight."""
+    """A layer's input may need gradients, but some are given data, which has none until it meets a weight."""
     model = write.run.instance
+    if model is None or model.cls is None:
+        return False
+    has_layers = bool(getattr(model.role, "children", None))
     return (
-        model is not None
-        and model.cls is not None
-        and model.cls.name.endswith(("Model", "Net", "Network"))
-        and bool(getattr(model.role, "children", None))
+        (guesses.WHOLE_MODEL if has_layers else guesses.TAKES_DATA).fits(model.cls.name)
         and not trace.shared(GradientFlow).starts_from_a_leaf(save.operation)
         and not any(step.opaque and step.module for step in Backward(save.operation.operands).reached)
     )

@@ -68,6 +68,20 @@ def updates(trace: Trace, call: ModuleCalled, backward: Backward) -> bool:
     return False
 
 
+def backward_after_augmenting(trace: Trace, call: ModuleCalled) -> Backward | None:
+    """A module without weights that disturbs the batch in training mode, as it did in the first pass."""
+    uses, module = trace.shared(module_use.Uses), call.module
+    if call.iteration is None or not call.in_eval_mode or module.value.cls is None or module.parents:
+        return None
+    backward = uses.next_backward(call)
+    if backward is None or backward.iteration is not call.iteration:
+        return None
+    first = next(each for each in uses.calls if each.site.node is call.site.node and each.module is module)
+    is_on_at_first = first.guard.implies(first.in_train_mode & first.grad_enabled)
+    is_weightless = not layer_kinds.has_weights(module) and layer_kinds.follows_mode(module)
+    return backward if is_on_at_first and is_weightless and first in uses.feeding_a_loss else None
+
+
 def _shares_a_part(model: Module, owner: Module) -> bool:
     """The parts that train may be gathered in a list of their own."""
     return model.holds(owner) or any(model.holds(link.child) for link in owner.children)

@@ -61,6 +61,8 @@ def _is_unseen_layer(trace: Trace, layer: Module) -> bool:
     if value.operator == "element" and getattr(whole := value.operands[0], "is_parameter", False):
         is_called = value in trace.shared(unregistered.called_values)
         return is_called and guesses.GIVEN_LAYERS.fits(*whole.clues)
+    if value.cls is not None and layer.built and guesses.LAYER_CLASS.fits(*value.cls.unseen_bases):
+        return layer.opaque
     if layer.value.cls is not None or layer.layer in ("Sequential", "ModuleList", "ModuleDict"):
         return any(layer_kinds.is_named_like_layer(part.value) for part in layer_kinds.parts_of(layer)[1:])
     if made is None or made.node not in trace.shared(_called_products):

@@ -38,9 +38,9 @@ def check(trace: Trace) -> Iterator[Finding]:
             if not backwards and module_use.is_only_in_training_mode(earlier[0].site):
                 backwards = earlier  # in eval mode nothing is learnt at all
         backwards = backwards or _unexplained_backward(trace, call)
-        if not backwards or not leftover_modes.mode_matters(trace, call):
-            continue
-        backward = next((event for event in backwards if leftover_modes.updates(trace, call, event)), None)
+        updating = (event for event in backwards if leftover_modes.updates(trace, call, event))
+        backward = next(updating, None) if backwards and leftover_modes.mode_matters(trace, call) else None
+        backward = backward or leftover_modes.backward_after_augmenting(trace, call)
         if backward is None:
             continue
         change = leftover_modes.left_by(trace, call, backward) or leftover_modes.left_for_next_pass(

@@ -109,12 +109,20 @@ def _is_left_to_torch(trace: Trace, holding: Holding) -> bool:
         for method in base.definition.body:
             if not source or not isinstance(method, ast.FunctionDef) or method.name == "__init__":
                 continue
-            if holding.plain.name in mentions(source, method).attributes:
-                if guesses.LISTS_PARAMETERS.fits(method.name):
+            found = mentions(source, method)
+            if holding.plain.name in found.attributes:
+                # A container cannot be called, so this is a candidate of a factory that does not fit here.
+                is_misfit = holding.plain.name in found.methods and _is_from_elsewhere(holding)
+                if is_misfit or guesses.LISTS_PARAMETERS.fits(method.name):
                     return False
                 used = True
     called = trace.shared(called_values)
     return used or any(item in called for _, item in holding.items)
+
+
+def _is_from_elsewhere(holding: Holding) -> bool:
+    made = holding.plain.container.node
+    return made is None or holding.site.body not in holding.site.source.ancestors(made)
 
 
 def called_values(trace: Trace) -> set[Value]:

@@ -3,6 +3,8 @@ from collections.abc import Iterator
 
 from torchlint.api import (
     FALSE,
+    Atom,
+    AtomKind,
     Backward,
     EpochSet,
     Event,
@@ -23,6 +25,7 @@ from torchlint.api import (
     Stepped,
     Trace,
     Value,
+    Wrapped,
     alternatives,
     calls,
     clues,
@@ -52,7 +55,7 @@ def check(trace: Trace) -> Iterator[Finding]:
     passes += [
         event for event in trace.all(Iterated) if event.whole and isinstance(event.role, (Loader, Sampler))
     ]
-    for build in builds:
+    for build in (each for each in builds if not _is_never_asked_for(trace, each)):
         if any(event.sampler is None and _may_reach(trace, event, build) for event in told):
             continue
         own = [event for event in told if event.sampler is build.sampler]
@@ -86,6 +89,20 @@ def check(trace: Trace) -> Iterator[Finding]:
                 fix = None if own else _fix(trace, build, event, epochs)
                 yield from finding_at(trace, build.site.in_project, message, related, fix)
                 break
+
+
+def _is_never_asked_for(trace: Trace, build: SamplerBuilt) -> bool:
+    """A helper in another file offers it to scripts with several processes, and this one knows of none."""
+    is_optional = any(atom.source is build.site.source for atom in build.guard.atoms)
+    if not is_optional or build.run.kind != "module" or build.site.source is trace.source:
+        return False
+    sources = {frame.source for frame in build.site.stack()} - {build.site.source}
+    is_asked = any(guesses.ABOUT_PROCESSES.fits(*mentions(source).words) for source in sources)
+    return not is_asked and not trace.all(Wrapped) and all(map(_is_a_default, build.guard.atoms))
+
+
+def _is_a_default(atom: Atom) -> bool:
+    return atom.kind is not AtomKind.FREE or not guesses.ABOUT_PROCESSES.fits(*atom.clues)
 
 
 def _by_any_way(one_pass: Event, passes: list[Iterated | LoaderRestarted]) -> Guard:

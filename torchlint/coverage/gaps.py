@@ -140,6 +140,8 @@ def _of_mode(trace: Trace, call: ModuleCalled) -> Iterator[Cause]:
             return
     if call.run.kind != "module" and (call.module.built is None or call.module.value.is_parameter):
         yield Cause(call.site, "caller", call.module.name)
+    elif call.module.built is not None and not call.module.is_from_library:
+        yield Cause(call.site, "switched", call.module.name)
 
 
 def _of_gradients(trace: Trace, found: Found) -> Iterator[Cause]:

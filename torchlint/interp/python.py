@@ -54,6 +54,8 @@ def call_method(m: Machine, receiver: Object, name: str, arguments: Call) -> Val
     """Methods of unknown objects that their names explain."""
     if receiver.role is not None or receiver.cls is not None:
         return None
+    if name == "__get__" and type(receiver) is Function and arguments.args:
+        return receiver if arguments.args[0] is NONE else Bound(receiver, arguments.args[:1])
     if receiver.operator == "vars" and (known := namespaces.call_method(m, receiver, name, arguments)):
         return known
     is_setting = has_settings(receiver)
@@ -73,6 +75,12 @@ def call_method(m: Machine, receiver: Object, name: str, arguments: Call) -> Val
 def _range(m: Machine, call: Call) -> Value | None:
     bounds = [Const(0), *call.args] if len(call.args) == 1 else list(call.args[:3])
     return loops.Adapter(call.node, "range", [*bounds, Const(1)][:3]) if len(bounds) >= 2 else None
+
+
+@_function("types.MethodType")
+def _method_type(m: Machine, call: Call) -> Value | None:
+    is_seen = len(call.args) == 2 and type(call.args[0]) is Function
+    return Bound(call.args[0], call.args[1:]) if is_seen else None
 
 
 @_function("itertools.count")

@@ -68,6 +68,8 @@ NAMES_A_MODEL = Guess(
 BESIDE_A_MODEL = Guess("(Loss|Sampler|Collate|Dataset|Loader|Scheduler|Meter|Logger)$", any_case=False)
 LOADS_MODEL = Guess("load|pretrained|restore|checkpoint")
 MODULE_CLASS = Guess("(Module|Model)$", unless="DataModule", any_case=False)
+WHOLE_MODEL = Guess("(Model|Net|Network)$", any_case=False)
+TAKES_DATA = Guess(r"Time\w*(Encod|Embed)|Targets?(Gen\w*)?$|Anchor|Matcher|Assigner", any_case=False)
 WRAPPER_CLASS = Guess("Parallel|DP|Wrap|Averaged", any_case=False)
 PARALLEL_CLASS = Guess(r"^(?!torch\.).*(DataParallel|DDP)$", unless="shard", any_case=False)
 HEAD = Guess(r"(^|_)(fc|head|classifier|predictor)$", any_case=False)
@@ -192,6 +194,7 @@ ABOUT_PRECISION = Guess(r"(?<![sl])amp|scal|fp16|fp32|half|precision|float16|mix
 
 RANK = Guess(r"^(_?((local|global|world|ddp|dist|node)_)?rank(_id)?|(local_)?process_index)$")
 RANK_GETTER = Guess("get_rank$")
+ABOUT_PROCESSES = Guess("rank|dist|world|launch|spawn|ddp|parallel")
 ABOUT_RANKS = Guess("rank")
 FIRST_RANK = Guess(
     r"^is_(local_|global_|world_)?(main|master|primary|chief|zero|rank_?(0|zero))(_proc\w*)?$", any_case=False
