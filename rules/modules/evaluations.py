@@ -53,22 +53,22 @@ def is_never_switched(trace: Trace, call: ModuleCalled, root: Module) -> bool:
 
 
 def is_left_training_by_its_owner(trace: Trace, call: ModuleCalled, root: Module) -> bool:
-    """A trainer that builds its model, and sets the mode in each method that needs one, but for this one."""
+    """A trainer builds its own model, and has no method through which a caller would switch it."""
     run, owner = call.run, call.run.instance
     if run.kind != "method" or run.function is None or owner is None or owner.cls is None or owner.role:
         return False
     name = run.function.name
     if name.startswith("_") or not guesses.EVALUATING_FUNCTION.fits(name) or call.in_eval_mode:
         return False
-    built = (each.run for each in trace.all(ModuleBuilt) if each.module is root)
+    built = [each.run for each in trace.all(ModuleBuilt) if each.module is root]
     if not any(each.kind == "class" and each.instance is owner for each in built) or owner.cls.unseen_bases:
         return False
-    escapes = (each for each in trace.all(Escaped) if each.run is run and each.index < call.index)
+    escapes = (each for each in trace.before(call, Escaped) if each.call and each.run in (run, *built))
     if any(isinstance(each.role, Module) and each.role.overlaps(root) for each in escapes):
         return False
-    changes = [each for each in trace.all(ModeSet) if each.module.overlaps(root)]
+    changes = [each for each in trace.all(ModeSet) if each.module.overlaps(root) and ~each.training]
     harmless = {each.site.node for each in changes if _serves_its_own_method(trace, each, run)}
-    return bool(changes) and harmless.issuperset(_switches_to_eval(owner.cls))
+    return harmless.issuperset((*_switches_to_eval(owner.cls), *(each.site.node for each in changes)))
 
 
 def _serves_its_own_method(trace: Trace, change: ModeSet, other: Run) -> bool:

@@ -211,7 +211,7 @@ NO_GRAD = Guess("no_?grad|inference_mode", any_case=False)
 MAY_SWITCH_GRADIENTS = Guess("context|ctx|(?<!auto)grad")
 ABOUT_GRAD_MODE = Guess("grad|inference", any_case=False)
 MAY_SET_MODE = Guess(
-    r"train|eval|mode(?!l)|fit|freez|test|valid|predict|infer|set|switch|phase|step|prepare|able",
+    r"train|eval|mode(?!l)|fit|freez|test|valid|predict|infer|(?<!re)set|switch|phase|step|prepare|able",
     any_case=False,
 )
 PREDICTS = Guess("(^|_)(predict|inference)$")
