@@ -23,6 +23,7 @@ from torchlint.api import (
     Related,
     Run,
     Site,
+    Source,
     StateLoaded,
     Stored,
     Trace,
@@ -227,7 +228,14 @@ def is_read(site: Site) -> bool:
             and isinstance(node.ctx, ast.Load)
             and any(target in source.binders(node.id, node) for target in targets)
         ]
-    return any(calls.last_name(source.parent(node) or node) not in ("shape", "size") for node in reads)
+    return not all(_is_only_measured(source, node) for node in reads)
+
+
+def _is_only_measured(source: Source, node: ast.AST) -> bool:
+    """As in `out.shape` and `out[0].size()`."""
+    while isinstance(user := source.parent(node), ast.Subscript) and user.value is node:
+        node = user
+    return calls.last_name(user or node) in ("shape", "size")
 
 
 def reports_otherwise(trace: Trace, call: ModuleCalled) -> bool:

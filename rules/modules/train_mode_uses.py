@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 
 from torchlint.api import (
+    Iteration,
     Loop,
     ModeSet,
     Module,
@@ -41,7 +42,7 @@ def is_part_of_training(trace: Trace, call: ModuleCalled) -> bool:
     passes = module_use.repeating(call)
     if passes:
         following = uses.next_backward(call)
-        if following and following.iteration is passes[0] and trace.always(call, following):
+        if following and following.iteration in _passes_of_its_step(passes) and trace.always(call, following):
             return True
         for event in trace.events[passes[0].start : passes[0].loop.end]:
             if (
@@ -62,6 +63,12 @@ def is_part_of_training(trace: Trace, call: ModuleCalled) -> bool:
     ):
         return True
     return any(call.module.overlaps(generator) for generator in trace.shared(_generators))
+
+
+def _passes_of_its_step(passes: list[Iteration]) -> list[Iteration]:
+    """The innermost, and that over a batch which it repeats, as to estimate a teacher's uncertainty."""
+    is_repeat = len(passes) > 1 and range_of(passes[0].loop) and _is_over_data(passes[1].loop)
+    return passes[: 2 if is_repeat else 1]
 
 
 def _is_beside_a_trained_call(trace: Trace, call: ModuleCalled) -> bool:

@@ -187,7 +187,9 @@ def may_use_scaler(event: Event, scaler: Scaler | None) -> bool:
     if not isinstance(event, (UnseenCall, Escaped)):
         return False
     call = event.call
-    if call is None or scaler is None or guesses.SCALER.fits(call.name):
+    if call is None or scaler is None or getattr(event, "role", None) is scaler:
+        return True
+    if guesses.SCALER.fits(call.name):
         return True
     if guesses.MODEL_OR_LOSS.fits(call.name):
         return False

@@ -124,7 +124,9 @@ def _freezes_module(value: Object, call: Call) -> bool:
         return False
     part_of_something = isinstance(value.key, str) and value.key not in ("weight", "bias")
     switches_off = constant(call.get(0, "requires_grad"), True) is False
-    return bool(value.latent) or named_like_model(*value.clues) or (part_of_something and switches_off)
+    is_switched = value.call is not None and value.call.name in ("train", "eval")
+    is_model = bool(value.latent) or is_switched or named_like_model(*value.clues)
+    return is_model or (part_of_something and switches_off)
 
 
 def from_attribute(s: TorchState, value: Object, name: str) -> None:

@@ -23,14 +23,16 @@ from torchlint.syntax.mentions import mentions
 
 _SEEDING = ("manual_seed", "seed", "RandomState", "default_rng")
 _OF_MONAI = ("monai.data.DistributedSampler", "monai.data.samplers.DistributedSampler")
+_OF_CLIPS = "torchvision.datasets.samplers.DistributedSampler"
+"""It does not shuffle by default."""
 
 
-@function("torch.utils.data.DistributedSampler", *_OF_MONAI)
+@function("torch.utils.data.DistributedSampler", _OF_CLIPS, *_OF_MONAI)
 def _sampler(s: TorchState, call: Call) -> Value:
     sampler = Sampler().attach(Object(call.node))
     sampler.value.call = call
     given = call.get(4 if call.name in _OF_MONAI else 3, "shuffle")
-    hidden = given is None and (call.open_keywords or call.open_args)
+    hidden = given is None and (call.open_keywords or call.open_args or call.name == _OF_CLIPS)
     shuffles = FALSE if hidden else conditions.truth(s.m, given or YES, call.node)
     s.m.emit(SamplerBuilt(sampler, call, shuffles), call.site)
     return sampler.value

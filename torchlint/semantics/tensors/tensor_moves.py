@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 
+from torchlint.interp import forgetting
 from torchlint.knowledge.operations import OperationSpec
 from torchlint.model.core.facts import Options
 from torchlint.model.core.guards import TRUE
@@ -30,7 +31,16 @@ def _move(s: TorchState, tensor: Tensor, call: Call) -> Value:
         and (tensor.value.latent or tensor.origin is None or tensor.origin.module is None)
     ):
         return _move_unsettled(s, tensor.value, call)
+    if not tensor.certain and call.name in _MOVES:
+        _take_fields_along(s, tensor.value)
     return _converted(s, tensor.value, call)
+
+
+def _take_fields_along(s: TorchState, batch: Object) -> None:
+    """A batch that is an object, as a graph's is, also moves the tensors that the script has put on it."""
+    for name, entry in list((batch.attributes or {}).items()):
+        if isinstance(name, str) and isinstance(entry[1].role, Tensor) and not entry[1].role.is_parameter:
+            s.m.put(batch.attributes or {}, name, forgetting.lost_value(name))
 
 
 def _converted(s: TorchState, value: Object, call: Call) -> Object:
@@ -99,6 +109,7 @@ def _move_unsettled(s: TorchState, value: Object, call: Call) -> Value:
     module = module_tree.latent_module(s, value)
     if call.name in _MOVES:
         module_state.move(s, module, call)
+        _take_fields_along(s, value)
     if value.call is not None and s.forward is None:
         precision.note_cast(s, module, call)
     result = _converted(s, value, call)

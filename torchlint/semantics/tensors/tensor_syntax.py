@@ -146,6 +146,10 @@ def _settle_if_indexed(tensor: Tensor, index: Value) -> None:
 def _part_of(s: TorchState, tensor: Tensor, key: object, node: ast.AST) -> Value:
     """An item or attribute of what may be a container of tensors."""
     part = attributes.part(tensor.value, key, node)
+    taken = part.role.origin if type(part.role) is Tensor else None
+    if taken is not None and taken.name == "part" and s.grad_enabled and not taken.grad_enabled:
+        del (tensor.value.parts or {})[key]  # having been looked at under `no_grad`, it still has its graph
+        part = attributes.part(tensor.value, key, node)
     if part.role is None and part.latent is None:
         call = Call(s.m.site(node), [], {})
         call.name = "part"

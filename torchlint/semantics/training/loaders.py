@@ -20,6 +20,7 @@ from torchlint.model.core.values import (
     Object,
     Scope,
     Value,
+    alternatives,
     constant,
     contents,
 )
@@ -146,9 +147,18 @@ def _code_gives(s: TorchState, code: Function | Class, depth: int) -> Place:
             return UNKNOWN_PLACE
         for name in inspection.free_names(part.definition, source):
             named = _lookup(part.scope, name)
+            if named is None and name.endswith("Tensor"):
+                return UNKNOWN_PLACE  # a star import brings it, and it may be a GPU's type
+            if named is not None and any(_is_cuda_type(each) for _, each in alternatives(named)):
+                return UNKNOWN_PLACE
             if named is not None and named is not part and (named.role or isinstance(named, Function)):
                 found.append(_gives(s, named, False, min(depth, 2)))
     return _least_sure(found)
+
+
+def _is_cuda_type(value: Value) -> bool:
+    """As after `Tensor = torch.cuda.FloatTensor`."""
+    return isinstance(value, External) and value.name.startswith("torch.cuda.")
 
 
 @inspection.kept_with_node

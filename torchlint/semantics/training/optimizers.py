@@ -242,8 +242,20 @@ def _standard_method(s: TorchState, function: Function, call: Call, run: Callabl
         inner.name = function.name
         if function.name in _STANDARD_METHODS:
             return s.m.library.call_method(optimizer.value, function.name, inner)
-        return calls.unseen(s.m, inner, optimizer.value)
+        result = calls.unseen(s.m, inner, optimizer.value)
+        if _always_steps(function.definition):
+            step(s, optimizer, inner.with_args([], {}))
+        return result
     return None
+
+
+def _always_steps(method: ast.AST) -> bool:
+    """As SAM's `second_step` does, through the optimizer that it keeps."""
+    for statement in method.body if isinstance(method, ast.FunctionDef) else ():
+        match statement:
+            case ast.Expr(ast.Call(ast.Attribute(_, "step"), [], [])):
+                return True
+    return False
 
 
 def step(s: TorchState, optimizer: Optimizer, call: Call) -> Value:
