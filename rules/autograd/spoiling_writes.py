@@ -6,8 +6,9 @@ import ast
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from torchlint.api import Backward, Site, Trace, Write, calls, guesses
+from torchlint.api import Backward, Module, Site, Trace, Write, calls, guesses
 
+from ..shared import layer_kinds
 from . import out_of_place, saved_tensors
 from .gradient_flow import GradientFlow
 
@@ -68,11 +69,12 @@ def _covers(trace: Trace, first: Write, later: Write) -> bool:
 def _prepares_data(trace: Trace, write: Write, save: saved_tensors.Save) -> bool:
     """A layer's input may need gradients, but some are given data, which has none until it meets a weight."""
     model = write.run.instance
-    if model is None or model.cls is None:
+    if model is None or model.cls is None or not isinstance(model.role, Module):
         return False
-    has_layers = bool(getattr(model.role, "children", None))
+    is_whole = guesses.WHOLE_MODEL.fits(model.cls.name) and bool(model.role.children)
+    takes_data = guesses.TAKES_DATA.fits(model.cls.name) and not layer_kinds.has_weights(model.role)
     return (
-        (guesses.WHOLE_MODEL if has_layers else guesses.TAKES_DATA).fits(model.cls.name)
+        (is_whole or takes_data)
         and not trace.shared(GradientFlow).starts_from_a_leaf(save.operation)
         and not any(step.opaque and step.module for step in Backward(save.operation.operands).reached)
     )

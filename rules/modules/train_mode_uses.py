@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 
 from torchlint.api import (
+    Backward,
     Iteration,
     Loop,
     ModeSet,
@@ -42,7 +43,7 @@ def is_part_of_training(trace: Trace, call: ModuleCalled) -> bool:
     passes = module_use.repeating(call)
     if passes:
         following = uses.next_backward(call)
-        if following and following.iteration in _passes_of_its_step(passes) and trace.always(call, following):
+        if following and _is_in_the_step(trace, call, passes, following):
             return True
         for event in trace.events[passes[0].start : passes[0].loop.end]:
             if (
@@ -65,10 +66,13 @@ def is_part_of_training(trace: Trace, call: ModuleCalled) -> bool:
     return any(call.module.overlaps(generator) for generator in trace.shared(_generators))
 
 
-def _passes_of_its_step(passes: list[Iteration]) -> list[Iteration]:
-    """The innermost, and that over a batch which it repeats, as to estimate a teacher's uncertainty."""
-    is_repeat = len(passes) > 1 and range_of(passes[0].loop) and _is_over_data(passes[1].loop)
-    return passes[: 2 if is_repeat else 1]
+def _is_in_the_step(trace: Trace, call: ModuleCalled, passes: list[Iteration], backward: Backward) -> bool:
+    """Once in each step, or several times on its batch, as to estimate a teacher's uncertainty."""
+    inner, *outer = passes
+    if backward.iteration is inner:
+        return trace.always(call, backward)
+    is_repeat = backward.iteration in outer[:1] and range_of(inner.loop) and _is_over_data(outer[0].loop)
+    return bool(is_repeat) and trace.always(inner.guard, backward)
 
 
 def _is_beside_a_trained_call(trace: Trace, call: ModuleCalled) -> bool:

@@ -3,8 +3,6 @@ from collections.abc import Iterator
 
 from torchlint.api import (
     FALSE,
-    Atom,
-    AtomKind,
     Backward,
     EpochSet,
     Event,
@@ -97,12 +95,8 @@ def _is_never_asked_for(trace: Trace, build: SamplerBuilt) -> bool:
     if not is_optional or build.run.kind != "module" or build.site.source is trace.source:
         return False
     sources = {frame.source for frame in build.site.stack()} - {build.site.source}
-    is_asked = any(guesses.ABOUT_PROCESSES.fits(*mentions(source).words) for source in sources)
-    return not is_asked and not trace.all(Wrapped) and all(map(_is_a_default, build.guard.atoms))
-
-
-def _is_a_default(atom: Atom) -> bool:
-    return atom.kind is not AtomKind.FREE or not guesses.ABOUT_PROCESSES.fits(*atom.clues)
+    is_asked = any(guesses.SEVERAL_PROCESSES.fits(*mentions(source).words) for source in sources)
+    return not is_asked and not trace.all(Wrapped)
 
 
 def _by_any_way(one_pass: Event, passes: list[Iterated | LoaderRestarted]) -> Guard:

@@ -28,3 +28,29 @@ def test_project(files, tmp_path):
     assert cures.cures_in(files)
     for code in cures.cures_in(files):
         assert code in cures.codes(tmp_path, cures.without(code, files))
+
+
+HELPER = """\
+from torch.utils.data import DataLoader, DistributedSampler
+def make_loader(rows, dist=False):
+    return DataLoader(rows, sampler=DistributedSampler(rows) if dist else None)
+"""
+SCRIPT = """\
+import torch, data, vendor
+{}
+loader = data.make_loader(rows, **vendor.read_config().loader)
+model = torch.nn.Linear(4, 4)
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
+for epoch in range(9):
+    for x in loader:
+        optimizer.zero_grad()
+        model(x).sum().backward()
+        optimizer.step()
+"""
+
+
+@pytest.mark.parametrize(("start", "codes"), [("", []), ("vendor.init_dist()", ["TL704"])])
+def test_an_optional_sampler_counts_where_the_script_knows_of_several_processes(start, codes, tmp_path):
+    (tmp_path / "data.py").write_text(HELPER)
+    (tmp_path / "train.py").write_text(SCRIPT.format(start))
+    assert cures.codes(tmp_path, {}) == codes

@@ -194,7 +194,7 @@ ABOUT_PRECISION = Guess(r"(?<![sl])amp|scal|fp16|fp32|half|precision|float16|mix
 
 RANK = Guess(r"^(_?((local|global|world|ddp|dist|node)_)?rank(_id)?|(local_)?process_index)$")
 RANK_GETTER = Guess("get_rank$")
-ABOUT_PROCESSES = Guess("rank|dist|world|launch|spawn|ddp|parallel")
+SEVERAL_PROCESSES = Guess("rank|dist|world|launch|spawn|ddp|parallel")
 ABOUT_RANKS = Guess("rank")
 FIRST_RANK = Guess(
     r"^is_(local_|global_|world_)?(main|master|primary|chief|zero|rank_?(0|zero))(_proc\w*)?$", any_case=False

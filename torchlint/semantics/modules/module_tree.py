@@ -9,7 +9,7 @@ from torchlint.interp import attributes, containers, python
 from torchlint.knowledge.layers import WITH_WEIGHTS
 from torchlint.model.core.facts import Options
 from torchlint.model.core.grades import SEEN
-from torchlint.model.core.guards import TRUE
+from torchlint.model.core.guards import FALSE, TRUE
 from torchlint.model.core.values import NONE, Call, Const, Object, Sequence, Value, constant, contents, roles
 from torchlint.model.torch.checkpoints import Checkpoint, CheckpointUsed
 from torchlint.model.torch.devices import CPU, UNKNOWN_PLACE, Place
@@ -34,6 +34,8 @@ def latent_module(s: TorchState, value: Object) -> Module:
     module = Module(CPU if fresh else UNKNOWN_PLACE, None)
     module.value, module.confirmed, module.opaque = value, False, True
     module.built = call if fresh else None
+    if call is not None and call.name == "torch.jit.load":
+        module.trainable = FALSE  # its file says whether it is frozen, as those for FID are
     value.latent = module
     if loaded:
         s.memo["checkpoint", module] = value.role
