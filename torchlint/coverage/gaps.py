@@ -15,7 +15,7 @@ from torchlint.model.core.events import Escaped, Event, UnseenCall
 from torchlint.model.core.evidence import proves
 from torchlint.model.core.sites import Site
 from torchlint.model.core.trace import Trace
-from torchlint.model.core.values import Call, Object
+from torchlint.model.core.values import Call, Function, Object
 from torchlint.model.torch.distributed import EpochSet, LoaderHandedOver, SamplerBuilt
 from torchlint.model.torch.optimizers import GradientsCleared, Stepped
 from torchlint.model.torch.placement import BatchDrawn
@@ -31,6 +31,8 @@ class Cause(NamedTuple):
     subject: str
     only: str = ""
     """The one rule of that row which it concerns."""
+    is_skipped: bool = False
+    """The code is in view, and the walk kept out of it."""
 
     @property
     def rules(self) -> tuple[str, ...]:
@@ -38,7 +40,7 @@ class Cause(NamedTuple):
 
     @property
     def reason(self) -> str:
-        return _table()[self.kind][1].format(self.subject)
+        return _table()["budget" if self.is_skipped else self.kind][1].format(self.subject)
 
 
 @cache
@@ -63,6 +65,8 @@ def causes_in(trace: Trace, found: Found) -> list[Cause]:
 
 
 def _of_call(kind: str, call: Call) -> Cause:
+    if isinstance(call.callee, Function) and call.inner_names is not None:
+        return Cause(call.site, kind, call.callee.name, is_skipped=True)
     node = call.node.func if isinstance(call.node, ast.Call) else call.node
     return Cause(call.site, kind, call.site.at(node).code)
 

@@ -54,11 +54,10 @@ def _one_each(views: Iterable[LoopCoverage]) -> list[LoopCoverage]:
     loops = []
     for _, same in sorted(by_loop.items()):
         best = [view for view in same if not view.lacks_caller] or same
-        gaps = {
-            (os.path.abspath(gap.path), gap.cell or 0, gap.line, gap.reason): gap
-            for view in best
-            for gap in view.gaps
-        }
+        gaps: dict[tuple[str, int, int, str], Gap] = {}
+        for gap in (each for view in best for each in view.gaps):
+            key = (os.path.abspath(gap.path), gap.cell or 0, gap.line, gap.reason)
+            gaps[key] = replace(gap, rules=tuple(sorted({*gap.rules, *gaps.get(key, gap).rules})))
         loops.append(
             replace(max(best, key=lambda view: view.kind), gaps=tuple(gaps[key] for key in sorted(gaps)))
         )

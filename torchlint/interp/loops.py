@@ -66,10 +66,30 @@ def run_for(m: Machine, node: ast.For) -> None:
         assignments.assign(m, node.target, element)
         _run_body(m, node.body)
 
+    start = m.path
+    is_check = _only_refuses(node) and type(iterable) is not Sequence
+    has_items = m.space.fresh(AtomKind.OPAQUE, node) if is_check else TRUE
+    m.path &= has_items
     _with_jumps(m, node, lambda: for_each(m, iterable, node, body))
+    m.path |= start & ~has_items
+
+
+def _only_refuses(node: ast.For | ast.While) -> bool:
+    """It stands for an `if`: what follows it runs just where it does not."""
+    if type(node.body[-1]) is not ast.Raise or node.orelse:
+        return False
+    return not any(isinstance(each, (ast.Break, ast.Continue)) for each in ast.walk(node))
 
 
 def run_while(m: Machine, node: ast.While) -> None:
+    if _only_refuses(node):
+        start, test = m.path, expressions.condition(m, node.test)
+        m.path &= test
+        if m.path is not FALSE:
+            statements.execute(m, node.body)
+        m.path = start & ~test
+        return
+
     def body(_: Value) -> None:
         # The loop is taken to run, unless its test is surely false.
         if (m.path & expressions.condition(m, node.test)) is not FALSE:

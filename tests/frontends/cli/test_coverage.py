@@ -177,3 +177,13 @@ def test_a_loaded_model_that_is_not_in_view_is_a_gap_in_the_loop_that_runs_it(tm
     )
     report = workspace(tmp_path, {"test.py": script}).run("--coverage").stdout
     assert "evaluation loop, partly followed" in report and "TL506" in report
+
+
+def test_a_function_that_was_too_deep_is_not_said_to_be_out_of_view(tmp_path):
+    chain = "".join(
+        f"def step{n}(model, optimizer):\n    step{n + 1}(model, optimizer)\n" for n in range(130)
+    )
+    last = "def step130(model, optimizer):\n    optimizer.zero_grad()\n"
+    script = chain + last + LOOP.format("nn.Linear(4, 4)", "step0(model, optimizer)")
+    report = workspace(tmp_path, {"train.py": script}).run("--coverage").stdout
+    assert "was not followed here" in report and "not in view" not in report
