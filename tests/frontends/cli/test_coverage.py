@@ -180,10 +180,9 @@ def test_a_loaded_model_that_is_not_in_view_is_a_gap_in_the_loop_that_runs_it(tm
 
 
 def test_a_function_that_was_too_deep_is_not_said_to_be_out_of_view(tmp_path):
-    chain = "".join(
-        f"def step{n}(model, optimizer):\n    step{n + 1}(model, optimizer)\n" for n in range(130)
-    )
-    last = "def step130(model, optimizer):\n    optimizer.zero_grad()\n"
-    script = chain + last + LOOP.format("nn.Linear(4, 4)", "step0(model, optimizer)")
+    link = "def reset{}(optimizer):\n    reset{}(optimizer)\n"
+    script = "".join(link.format(n, n + 1) for n in range(120))
+    script += "def reset120(optimizer):\n    optimizer.zero_grad()\n"
+    script += LOOP.format("nn.Linear(4, 4)", "reset0(optimizer)")
     report = workspace(tmp_path, {"train.py": script}).run("--coverage").stdout
     assert "was not followed here" in report and "not in view" not in report
