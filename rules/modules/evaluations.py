@@ -232,9 +232,13 @@ def is_read(site: Site) -> bool:
 
 
 def _is_only_measured(source: Source, node: ast.AST) -> bool:
-    """As in `out.shape` and `out[0].size()`."""
+    """As in `out.shape`, `out[0].size()` and `[each.shape for each in out]`."""
     while isinstance(user := source.parent(node), ast.Subscript) and user.value is node:
         node = user
+    if isinstance(user, (ast.For, ast.comprehension)) and user.iter is node and type(user.target) is ast.Name:
+        items = (each for each in source.named([user.target.id]) if each is not user.target)
+        within = (isinstance(user, ast.comprehension) and source.parent(user)) or user
+        return all(_is_only_measured(source, each) for each in items if within in source.ancestors(each))
     return calls.last_name(user or node) in ("shape", "size")
 
 

@@ -55,8 +55,8 @@ def updates(trace: Trace, call: ModuleCalled, backward: Backward) -> bool:
         optimizer = step.optimizer
         owners = [held.module for held in optimizer.held if held.module is not None]
         if not any(owner.holds(module) or owner in (module.unwrapped(), *wrapped) for owner in owners):
-            in_part = not optimizer.complete or any(_shares_a_part(module, owner) for owner in owners)
-            if not in_part or not _was_training(trace, call):
+            is_held = any(_shares_a_part(module, owner) for owner in owners)
+            if not (is_held or not optimizer.complete) or not _was_training(trace, call, is_held):
                 continue
         cleared = [
             event
@@ -92,13 +92,13 @@ def is_frozen(trace: Trace, module: Module) -> bool:
     return any(flag.freezes and flag.module is not None and flag.module.overlaps(module) for flag in flags)
 
 
-def _was_training(trace: Trace, call: ModuleCalled) -> bool:
+def _was_training(trace: Trace, call: ModuleCalled, is_held: bool) -> bool:
     """A teacher, or the trunk under a linear probe, is in eval mode from its first use."""
     uses = trace.shared(module_use.Uses)
     first = next(
         (other for other in uses.calls if other.module is call.module and other in uses.differentiated), call
     )
-    return (first.guard & ~first.in_eval_mode and _is_only_one_switched(trace, call)) or any(
+    return (first.guard & ~first.in_eval_mode and (is_held or _is_only_one_switched(trace, call))) or any(
         change.training for change in uses.mode_changes(call)
     )
 
@@ -111,13 +111,16 @@ def _is_only_one_switched(trace: Trace, call: ModuleCalled) -> bool:
     return all(change.site.node in own for change in changes)  # one statement switches all candidates
 
 
-def left_by(trace: Trace, call: ModuleCalled, backward: Backward) -> ModeSet | None:
+def left_by(
+    trace: Trace, call: ModuleCalled, backward: Backward, without: ModeSet | None = None
+) -> ModeSet | None:
+    """The last `eval()` before it, in the runs that do not meet `without`."""
     uses = trace.shared(module_use.Uses)
     inner = uses.unwrapped(call)
     mode = inner.in_eval_mode & call.grad_enabled
     if not trace.possible(mode, call, backward):
         return None
-    cures: list[Event] = []
+    cures: list[Event] = [without] if without else []
     for change in reversed(trace.before(call, ModeSet)):
         if not module_use.reaches(change, call.module):
             # Whoever switches a part back has chosen which parts train.

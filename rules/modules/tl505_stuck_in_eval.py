@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from torchlint.api import (
+    AtomKind,
     Backward,
     Finding,
     ModeSet,
@@ -26,7 +27,7 @@ def check(trace: Trace) -> Iterator[Finding]:
         return
     uses = trace.shared(module_use.Uses)
     stuck: dict[ast.AST, tuple[ModeSet, ModuleCalled]] = {}
-    on_purpose: set[Module] = set()
+    on_purpose: dict[Module, list[ModeSet]] = {}
     trained = {(_route(call), call.module): found for call, found in uses.differentiated.items()}
     for call in uses.calls:
         backwards = uses.differentiated.get(call, [])
@@ -48,14 +49,16 @@ def check(trace: Trace) -> Iterator[Finding]:
         )
         if change is None:
             continue
-        changes = (change, *leftover_modes.repeated_by(trace, change))
-        served = (each for each in changes if leftover_modes.served_another_purpose(trace, each, call))
-        if (cause := next(served, None)) is not None:
+        cause = _not_meant_for(trace, change, call)
+        if cause is None and change.index < call.index:
+            on_purpose.setdefault(change.module.unwrapped(), []).append(change)
+            other = leftover_modes.left_by(trace, call, backward, change) if _is_optional(change) else None
+            cause = other and _not_meant_for(trace, other, call)
+        if cause is not None:
             stuck.setdefault(cause.site.node, (cause, call))
-        elif change.index < call.index:
-            on_purpose.add(change.module.unwrapped())
     for change, call in stuck.values():
-        if change.module.unwrapped() in on_purpose:
+        chosen = on_purpose.get(change.module.unwrapped(), ())
+        if not all(map(_is_optional, chosen)) or (chosen and not trace.proves(change, call, unless=chosen)):
             continue
         site = module_use.caller_outside(call)
         message = (
@@ -67,6 +70,19 @@ def check(trace: Trace) -> Iterator[Finding]:
         related = [Related(change.site, "eval mode is set here")]
         related += [Related(frame, "this call leaves it in eval mode") for frame in way_there[1:]]
         yield from finding_at(trace, site, message, related, mode_repairs.train_again(change, call, site))
+
+
+def _not_meant_for(trace: Trace, change: ModeSet, call: ModuleCalled) -> ModeSet | None:
+    changes = (change, *leftover_modes.repeated_by(trace, change))
+    return next((each for each in changes if leftover_modes.served_another_purpose(trace, each, call)), None)
+
+
+def _is_optional(change: ModeSet) -> bool:
+    """Training in eval mode may be the choice of one option, such as for a linear probe, and not of all."""
+    statement = change.site.statement
+    return isinstance(change.site.source.parent(statement), ast.If) and any(
+        atom.kind is AtomKind.FREE for atom in change.guard.atoms
+    )
 
 
 def _unexplained_backward(trace: Trace, call: ModuleCalled) -> list[Backward]:

@@ -24,6 +24,7 @@ from torchlint.api import (
     PlainContainer,
     Role,
     Site,
+    Source,
     StateLoaded,
     Stored,
     Tensor,
@@ -115,9 +116,16 @@ def _is_left_to_torch(trace: Trace, holding: Holding) -> bool:
                 is_misfit = holding.plain.name in found.methods and _is_from_elsewhere(holding)
                 if is_misfit or guesses.LISTS_PARAMETERS.fits(method.name):
                     return False
-                used = True
+                used = used or not _only_helps_to_build(source, base.definition, method)
     called = trace.shared(called_values)
     return used or any(item in called for _, item in holding.items)
+
+
+def _only_helps_to_build(source: Source, cls: ast.AST, method: ast.FunctionDef) -> bool:
+    """As one does that picks the backbone from a table of them."""
+    uses = (each for each in source.named([method.name]) if isinstance(each, ast.Attribute))
+    users = [source.enclosing_function(each) for each in uses if cls in source.ancestors(each)]
+    return bool(users) and all(each is not None and each.name == "__init__" for each in users)
 
 
 def _is_from_elsewhere(holding: Holding) -> bool:

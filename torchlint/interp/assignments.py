@@ -168,9 +168,13 @@ def _name(m: Machine, value: Object, variable: str) -> None:
 
 def _assign_parts(m: Machine, target: ast.Tuple | ast.List, value: Value) -> None:
     start, unpacked = m.path, []
-    for guard, option in m.options(value):
+    options = m.options(value)
+    is_a_tuple = not m.is_exact and any(type(option) is Sequence for _, option in options)
+    for guard, option in options:
         m.path = start & guard if m.is_exact else start  # there, one that does not fit is an error
-        unpacked.append((guard, _unpack(m, option, target)))
+        # A candidate that gives one tensor where the others give a tuple is not the one that runs here.
+        is_misfit = is_a_tuple and type(option) is Object and option.role is not None
+        unpacked.append((guard, _unpack(m, Object(target) if is_misfit else option, target)))
     m.path = start
     for position, element in enumerate(target.elts):
         assign(m, element, m.merge([(guard, parts[position]) for guard, parts in unpacked]))

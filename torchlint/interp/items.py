@@ -139,7 +139,10 @@ def of_sequence(m: Machine, sequence: Sequence, index: Value, node: ast.AST) -> 
     key = Const(position) if position is not None else index
     if sequence.by_index and key in sequence.by_index:
         return sequence.by_index[key]
-    values = list(dict.fromkeys(item for guard, item in sequence.items if (guard & m.path) is not FALSE))
+    present = [(guard, item) for guard, item in sequence.items if (guard & m.path) is not FALSE]
+    if position is not None and position > 0 and sequence.exact:
+        present = present[position:]  # whichever items are left out, the rest only move forward
+    values = list(dict.fromkeys(item for _, item in present))
     if values and all(map(_is_instance_of_unseen_class, values)):
         picked = values[-1]  # what is done to it shows what they all are
     elif m.library.are_unlike_layers(values):

@@ -503,7 +503,7 @@ def _unroll(m: Machine, iterable: Value, sequence: Sequence, node: ast.AST, body
         blurred.is_lost = True
         found = [*kept, (TRUE, blurred)]
     outer = m.unrolled
-    m.unrolled *= min(max(len(found), 1), 2 if of_layers else room if m.is_exact else budgets.UNROLLED_ITEMS)
+    m.unrolled *= max(min(len(found), 2 if of_layers else room if m.is_exact else budgets.UNROLLED_ITEMS), 1)
     rounds = m.rounds
     last_sure = max((at for at, (guard, _) in enumerate(found) if m.path.implies(guard)), default=0)
     for at, (guard, item) in enumerate(found):

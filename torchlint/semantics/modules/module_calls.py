@@ -35,7 +35,7 @@ from torchlint.semantics.modules import module_state, module_tree, replays
 from torchlint.semantics.registry import annotator, entry_wrapper, function, interceptor, method
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import autograd, grad_mode, locations
-from torchlint.syntax.mentions import has_name
+from torchlint.syntax.mentions import has_name, mentions
 
 _CHAIN_CHOICES = 3
 
@@ -98,6 +98,10 @@ def _call(s: TorchState, module: Module, call: Call) -> Value:
     with_grad = s.grad_enabled is not FALSE and not s.m.run.hypothetical
     if with_grad and module.training.when(s.m.path, False) is not TRUE and _shows_its_place(s, module):
         s.forwards_with_grad.add(function.definition)
+
+    source = function.scope.unit.source
+    if source is not None and "backward" in mentions(source, function.definition).methods:
+        return called(s, module, call, walk)  # no replay would show its backward pass
 
     def run() -> Value:
         bound = call.with_args([module.value, *call.args])

@@ -28,6 +28,7 @@ from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import default_device, locations
 from torchlint.semantics.tensors.locations import entry_module, is_unknown, of_module, of_tensor
 from torchlint.syntax.calls import last_name
+from torchlint.syntax.mentions import mentions
 from torchlint.syntax.names import star_exports
 
 _INPUT_KEYWORDS = ("input_ids", "attention_mask", "token_type_ids", "pixel_values", "labels")
@@ -278,9 +279,18 @@ def _after_unseen_module(
                 _emit(s, operation, item, None, on_gpu(places), places, takes_scalars=False)
         return places
     moved_inputs = [item for item in inputs if away_from_cpu(item[1])]
+    if _may_copy_back(module):
+        return locations.SOMEWHERE
     if moved_inputs and module.confirmed and away_from_cpu(places):
         return places
     return _after_unseen_function(s, operation, inputs)
+
+
+def _may_copy_back(module: Module) -> bool:
+    """A detector of the project's that was not followed this time may post-process on the CPU."""
+    cls = module.value.cls
+    sources = ((base.scope.unit.source, base.definition) for base in (cls.mro if cls else ()))
+    return any(source and "cpu" in mentions(source, definition).methods for source, definition in sources)
 
 
 def _is_unseen_embedding(module: Module, call: Call) -> bool:

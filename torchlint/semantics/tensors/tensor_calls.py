@@ -254,4 +254,6 @@ def _is_tensor(s: TorchState, call: Call) -> Value | None:
 
 @function("torch.nn.init.*")
 def _initialise(s: TorchState, call: Call) -> Value:
+    if "calculate" in call.name:
+        return Object(call.node)  # a gain, or fans
     return call.get(0, "tensor") or Object(call.node)
