@@ -289,7 +289,7 @@ class _Search:
             return False
         if meeting.forward is not None and has_name(self.trace.source, "register_forward_pre_hook"):
             return False  # a hook may move the inputs
-        return self.trace.proves(origin, guard, meeting.moved_when, meeting)
+        return self.trace.proves(origin, guard, _by_any_layer(meeting), meeting)
 
     def _misses_wrapper(self, meeting: DevicesMet) -> bool:
         """A wrapped part that `forward` never calls was meant for another model, which it feeds itself."""
@@ -349,6 +349,18 @@ class _Search:
                 ):
                     return True
         return False
+
+
+def _by_any_layer(meeting: DevicesMet) -> Guard:
+    """What `self.layers[i](x)` gives follows the module, though we cannot tell which layer it is."""
+    picks = frozenset(atom for atom in meeting.moved_when.atoms if _picks_a_layer(atom))
+    return meeting.moved_when.sometimes(picks) if meeting.supposed else meeting.moved_when
+
+
+def _picks_a_layer(atom: Atom) -> bool:
+    source = atom.source if isinstance(atom.origin, ast.Subscript) else None
+    user = source.parent(atom.origin) if source and atom.origin else None
+    return isinstance(user, ast.Call) and user.func is atom.origin
 
 
 def _stands_for_none(made: MadeOnCpu, meeting: DevicesMet) -> bool:

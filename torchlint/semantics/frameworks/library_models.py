@@ -67,6 +67,7 @@ def _from_library(s: TorchState, call: Call, receiver: Value | None, result: Obj
     module_building.note_dropout(module, call)
     if module.pretrained and not any("drop" in keyword or keyword == "config" for keyword in call.keywords):
         module.family = _family(class_name, str(constant(call.get(0), "")))
+    module.pretrained |= bool(constant(call.get(None, "pretrained", "weights") or NO, True))
     if _may_place(call):
         _place_anywhere(s, module)
     dtype = call.get(None, "torch_dtype", "dtype")
