@@ -57,7 +57,10 @@ def _unseen_parts(trace: Trace, call: ModuleCalled) -> list[Module]:
     # The call tells only the mode of the whole, and not that of a part which was switched without it.
     parts = layer_kinds.parts_of(module)
     wholes = {*module.lineage(), module.copy_of}
-    switched = {change.module for change in trace.before(call, ModeSet)} - wholes
+    changes = trace.before(call, ModeSet)
+    switched = {change.module for change in changes} - wholes
+    if any(each.module.stands_for and each.module.overlaps(module) and ~each.training for each in changes):
+        parts = [part for part in parts if layer_kinds.mode_effect(part) != "batch norm"]
     return [
         part for part in parts if not any(each.holds(part) for each in switched) and not _is_left_over(part)
     ]

@@ -24,6 +24,7 @@ from torchlint.api import (
     Run,
     Site,
     Source,
+    StateDict,
     StateLoaded,
     Stored,
     Trace,
@@ -38,6 +39,8 @@ from torchlint.api import (
 
 from ..shared import layer_kinds, module_use
 from . import active_layers
+
+_CONVERSIONS = ("to", "half", "float", "double", "bfloat16")
 
 
 def is_never_switched(trace: Trace, call: ModuleCalled, root: Module) -> bool:
@@ -260,8 +263,9 @@ def worth_evaluating(trace: Trace, call: ModuleCalled, root: Module) -> list[Rel
     for load in trace.all(StateLoaded):
         if load.owner.role in parts and load.index < call.index and trace.possible(load, call):
             is_built_in = any(getattr(at.function, "name", "") == "__init__" for at in load.site.stack())
-            if is_built_in and call.grad_enabled and _is_given_noise(call):
-                continue  # a smoke test of a class that loads its own backbone
+            is_copied = isinstance(getattr(load.state, "role", None), StateDict)
+            if (is_built_in or is_copied) and call.grad_enabled and _is_given_noise(trace, call):
+                continue  # a smoke test of a class that loads its own backbone, or of two that must agree
             return [Related(load.site, "loading weights leaves it in training mode")]
     for trained in uses.differentiated:
         if trained.module in parts and trained.precedes(call) and trace.possible(trained, call):
@@ -275,21 +279,25 @@ def worth_evaluating(trace: Trace, call: ModuleCalled, root: Module) -> list[Rel
             if all(call.guard.implies(link.guard) for each in part.lineage() for link in each.parents)
         }
     if any(part.pretrained or (part.stands_for and part.stands_for.pretrained) for part in parts):
-        return None if call.grad_enabled and _is_given_noise(call) else built
+        return None if call.grad_enabled and _is_given_noise(trace, call) else built
     if call.run.kind != "module" or call.grad_enabled:
         return None
     named = any(
         guesses.EVALUATING_FUNCTION.fits(getattr(frame.function, "name", "")) for frame in call.site.stack()
     )
     over_data = any(_is_loader(it.loop.iterable) for it in call.iterations)
-    is_for_real = (named or over_data) and not _is_given_noise(call)
+    is_for_real = (named or over_data) and not _is_given_noise(trace, call)
     return built if is_for_real or _is_expected_to_repeat(trace, call) else None
 
 
-def _is_given_noise(call: ModuleCalled) -> bool:
+def _is_given_noise(trace: Trace, call: ModuleCalled) -> bool:
     """As in `model(torch.randn(1, 3, 224, 224).cuda())`, which only shows that the shapes fit."""
+    entry = module_use.caller_outside(call)
+    if entry is not call.site:  # the first layer that `model.encode(x)` runs gets the input
+        calls_made = trace.shared(module_use.Uses).calls
+        call = next(each for each in calls_made if module_use.caller_outside(each) is entry)
     origin = getattr(call.call.args[0].role, "origin", None) if call.call.args else None
-    while origin is not None and origin.name == "to" and origin.operands:
+    while origin is not None and origin.name in _CONVERSIONS and origin.operands:
         origin = origin.operands[0].tensor.origin
     return origin is not None and origin.name in ("rand", "randn")
 

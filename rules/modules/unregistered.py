@@ -164,10 +164,13 @@ class Care:
         }
 
     def handed_over(self, role: Role, holding: Holding) -> Guard:
-        """Where the class gave it to code that we cannot see, which may register it."""
+        """Where it went to unseen code that may register it: from the class, or earlier to a constructor."""
         guard, made = FALSE, holding.made
         for escape in self.escapes.get(role, ()):
-            if isinstance(made, ContainerSet) or made.start.index < escape.index < made.index:
+            is_taken_in = escape.call is not None and escape.call.name.rpartition(".")[2][:1].isupper()
+            if isinstance(made, ContainerSet) or (
+                escape.index < made.index and (is_taken_in or made.start.index < escape.index)
+            ):
                 guard |= escape.guard
         return guard
 

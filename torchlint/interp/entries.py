@@ -27,7 +27,7 @@ from torchlint.syntax.mentions import has_name, telling_name
 from torchlint.syntax.source import Source
 
 _DRIVING = ("train", "fit", "evaluate", "validate", "instantiate", "Trainer", "parse_args")
-_LOOPING = ("fit", "train", "run", "learn", "train_loop", "run_loop")
+_LOOPING = ("fit", "train", "run", "learn", "train_loop", "run_loop", "__call__")
 _PLAIN_BASES = (["builtins.object"], ["torch.nn.Module"], ["abc.ABC"])
 """With any other, a framework calls the methods."""
 _STEPS = ("training_step", "train_step", "compute_loss")
@@ -35,7 +35,7 @@ _STEPS = ("training_step", "train_step", "compute_loss")
 
 def run_file(m: Machine, wanted: Container[ast.AST] | None = None) -> None:
     """The module, and of the functions and classes that it does not reach, the `wanted` ones or all."""
-    main, m.is_library = m.run, not _trains(m.source)
+    main, m.is_library = m.run, not (_trains(m.source) or _drives_training(m))
     _refill(m)
     statements.execute(m, m.source.tree.body)
     main.end = len(m.events)
@@ -136,6 +136,15 @@ def _trains(source: Source) -> bool:
     return any(getattr(node, "arg", "") == "volatile" for node in source.index.unordered(ast.keyword))
 
 
+def _drives_training(m: Machine) -> bool:
+    """A loop outside any class has something else do the step, as in `model.optimize_parameters()`."""
+    for call in m.source.calls_to(filter(m.library.names_a_step, m.source.index.by_name)):
+        around = {type(outer) for outer in m.source.ancestors(call)}
+        if ast.ClassDef not in around and not around.isdisjoint((ast.For, ast.While)):
+            return True
+    return False
+
+
 def _is_in_a_model(source: Source, node: ast.AST) -> bool:
     """A model switches its own parts to freeze or fuse them."""
     classes = (outer for outer in source.ancestors(node) if isinstance(outer, ast.ClassDef))
@@ -199,7 +208,8 @@ class _Entries:
                     _refill(m)
                     loop()
             self._release(instance, cls)
-            for method in chain(self._inherited_loops(cls), self._unreached(cls)):
+            loops = self._inherited_loops(cls) if instance.role is None else ()
+            for method in chain(loops, self._unreached(cls)):
                 with m.timeline("method", built) as run:
                     run.instance = instance
                     self._enter(run, method, instance)
@@ -246,7 +256,7 @@ class _Entries:
         """A base class's `train` or `fit`, while the steps that this class gives it have not run."""
         for name in _LOOPING if self.m.trains else ():
             method = cls.lookup(name)
-            if type(method) is not Function or method.owner_class is cls or cls.lookup("forward") is not None:
+            if type(method) is not Function or method.owner_class is cls:
                 continue
             if next(self._unreached(cls), None) is not None and not inspection.is_abstract(
                 method.definition, self.m.source

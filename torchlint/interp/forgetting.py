@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Hashable, Iterable
+from functools import reduce
+from operator import or_
 from typing import TYPE_CHECKING, NamedTuple
 
 from torchlint.interp import inspection
-from torchlint.model.core.guards import TRUE
+from torchlint.model.core.facts import Entry, visible
+from torchlint.model.core.guards import FALSE, TRUE
+from torchlint.model.core.settings import has_settings
 from torchlint.model.core.values import (
     Call,
     Choice,
@@ -149,9 +153,19 @@ def forget_state(m: Machine, instance: Object) -> None:
     if instance.cls is not None:
         forget_plain_attributes(m, instance, attributes_set_by_methods(instance.cls), lost=True)
     elif instance.role is None and instance.attributes:
-        forget_plain_attributes(
-            m, instance, [key for key in instance.attributes if isinstance(key, str)], True
-        )
+        fields = [key for key in instance.attributes if isinstance(key, str)]
+        if m.takes_settings and has_settings(instance):
+            # An option that the script corrects for some of its values stays the user's, like the others.
+            corrected = {key for key in fields if not _is_surely_set(m, instance.attributes[key])}
+            m.sight.rests_on_settings |= bool(corrected)
+            fields = [key for key in fields if key not in corrected]
+        forget_plain_attributes(m, instance, fields, True)
+
+
+def _is_surely_set(m: Machine, entry: Entry) -> bool:
+    options = visible(entry, m.path)
+    is_set = m.path.implies(reduce(or_, (guard for guard, _ in options), FALSE))
+    return is_set and not any(has_settings(each) for _, value in options for _, each in alternatives(value))
 
 
 def attributes_set_by_methods(cls: Class) -> list[str]:

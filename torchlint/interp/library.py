@@ -111,6 +111,9 @@ class Library(Protocol):
     def does_training(self, function: Function) -> bool:
         """Whether its own code has a part of a training step."""
 
+    def names_a_step(self, callee: str) -> bool:
+        """Whether a function or method of this name may do the work of a training loop."""
+
     def rejoin(self, blurred: Object) -> None:
         """A value that stands for too many alternatives is used, and may take the role that they share."""
 

@@ -23,6 +23,7 @@ from torchlint.model.core.guards import FALSE, TRUE, AtomKind, Guard
 from torchlint.model.core.values import (
     NONE,
     Choice,
+    Class,
     Const,
     Counter,
     Function,
@@ -214,6 +215,7 @@ def for_each(
         known_somewhere |= all(_is_own_iterable(option) for _, option in iterable.options)
         options = m.options(iterable)
         is_few = len(options) <= 2 or any(m.library.is_candidate(option) for _, option in options)
+        is_few = is_few or any(_lists_classes(option) for _, option in options)
         if known_somewhere and not m.exhausted and is_few:
             m.each(iterable, lambda option: for_each(m, option, node, body, twice))
             return None
@@ -240,6 +242,11 @@ def for_each(
     return _summarise(
         m, shown or iterable, node, body, lambda number: element(m, iterable, node, number), twice
     )
+
+
+def _lists_classes(value: Value) -> bool:
+    """As the `__dict__.items()` of a module does, which a script searches for its model."""
+    return type(value) is Sequence and any(type(item) is Class for _, item in contents(value))
 
 
 def _is_own_iterable(value: Value) -> bool:

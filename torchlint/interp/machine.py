@@ -66,7 +66,7 @@ class Frame:
 def _is_plain(value: Value) -> bool:
     """Whether it is a number, a string or a setting, and so not worth many alternatives."""
     if type(value) is Object:
-        return value.role is None and value.call is None and value.latent is None
+        return value.role is None and value.call is None and value.latent is None and value.operator != "vars"
     return isinstance(value, Const) or (
         type(value) is Sequence
         and value.kind == "tuple"
@@ -333,6 +333,8 @@ class Machine:
     def _is_candidate(self, value: object) -> bool:
         if type(value) is Choice:
             return any(self._is_candidate(option) for _, option in value.options)
+        if type(value) is Object and value.operator == "vars":
+            return self._is_candidate(value.operands[0])
         return isinstance(value, (Class, Function, Unit)) or (
             isinstance(value, Object) and (value.cls is not None or self.library.is_candidate(value))
         )

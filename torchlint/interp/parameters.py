@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from torchlint.interp import containers, escapes, expressions, inspection, type_hints
 from torchlint.model.core.guards import TRUE
 from torchlint.model.core.settings import ANY
-from torchlint.model.core.values import Call, Function, Object, Scope, Value
+from torchlint.model.core.values import Bound, Call, Class, Function, Object, Scope, Value
 
 if TYPE_CHECKING:
     from torchlint.interp.machine import Machine
@@ -82,7 +82,13 @@ def bind(m: Machine, function: Function, call: Call, scope: Scope) -> None:
 
 
 def refuses(callee: Value, call: Call) -> bool:
-    """Whether a plain function surely raises `TypeError` for these arguments."""
+    """Whether a plain function, method or class surely raises `TypeError` for these arguments."""
+    count = len(call.args)
+    if type(callee) is Class and not callee.definition.keywords and not _is_made_unseen(callee):
+        callee, count = callee.lookup("__init__") or callee, count + 1
+    elif type(callee) is Bound and not callee.keywords:
+        count += len(callee.args)
+        callee = callee.function
     if type(callee) is not Function or getattr(callee.definition, "decorator_list", None):
         return False
     spec = callee.definition.args
@@ -90,5 +96,13 @@ def refuses(callee: Value, call: Call) -> bool:
     known = {*positional, *(each.arg for each in spec.kwonlyargs)}
     if spec.kwarg is None and any(key not in known for key in call.keywords if key.isidentifier()):
         return True
-    required = positional[len(call.args) : len(positional) - len(spec.defaults)]
-    return not (call.open_args or call.open_keywords) and any(name not in call.keywords for name in required)
+    if call.open_args:
+        return False
+    required = positional[count : len(positional) - len(spec.defaults)]
+    lacks_one = not call.open_keywords and any(name not in call.keywords for name in required)
+    return lacks_one or (spec.vararg is None and count > len(positional))
+
+
+def _is_made_unseen(cls: Class) -> bool:
+    """A decorator or an unseen base may bring a constructor that comes before those of the seen bases."""
+    return "__init__" not in cls.scope.names or cls.lookup("__new__") is not None

@@ -226,6 +226,9 @@ class Dispatcher(TorchState):
         source = function.scope.unit.source
         return source is not None and not mentions(source, function.definition).methods.isdisjoint(_STEP)
 
+    def names_a_step(self, callee: str) -> bool:
+        return guesses.DOES_TRAINING.fits(callee)
+
     def rejoin(self, blurred: Object) -> None:
         autograd.join_blurred(self, blurred)
 

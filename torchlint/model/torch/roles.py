@@ -169,6 +169,8 @@ class Module(Role):
     """The contents of a `Sequential`, a `ModuleList` and their kin."""
     stands_for: Module | None = None
     """It is any one of that module's submodules, as in `for m in net.modules()`."""
+    listed_at = 0
+    """With `stands_for`: conditions newer than this one select among the submodules."""
     copy_of: Module | None = None
     """The module of which it is a deep copy, or the layer that a `TransformerEncoder` repeats."""
     built_in: ModuleCalled | None = None

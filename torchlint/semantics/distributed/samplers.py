@@ -25,9 +25,10 @@ _SEEDING = ("manual_seed", "seed", "RandomState", "default_rng")
 _OF_MONAI = ("monai.data.DistributedSampler", "monai.data.samplers.DistributedSampler")
 _OF_CLIPS = "torchvision.datasets.samplers.DistributedSampler"
 """It does not shuffle by default."""
+_OF_IGNITE = ("ignite.distributed.DistributedProxySampler", "ignite.distributed.auto.DistributedProxySampler")
 
 
-@function("torch.utils.data.DistributedSampler", _OF_CLIPS, *_OF_MONAI)
+@function("torch.utils.data.DistributedSampler", _OF_CLIPS, *_OF_MONAI, *_OF_IGNITE)
 def _sampler(s: TorchState, call: Call) -> Value:
     sampler = Sampler().attach(Object(call.node))
     sampler.value.call = call
@@ -90,7 +91,9 @@ def _set_epoch(s: TorchState, sampler: Sampler, call: Call) -> Value:
 
 @method(Object, "set_epoch")
 def _set_epoch_of_unknown(s: TorchState, receiver: Object, call: Call) -> None:
-    if not guesses.A_DATASET.fits(receiver.hint):
+    # A dataset passes the epoch on to the datasets that it joins.
+    caller = getattr(s.m.frame.receiver, "cls", None)
+    if not guesses.A_DATASET.fits(receiver.hint, *((caller.name, *caller.unseen_bases) if caller else ())):
         s.m.emit(EpochSet(None, call), call.site)
 
 

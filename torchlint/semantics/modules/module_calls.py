@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cache, partial
 
-from torchlint.interp import attributes, calls, conditions, escapes
+from torchlint.interp import attributes, calls, conditions, escapes, parameters
 from torchlint.knowledge import guesses
 from torchlint.knowledge.layers import DROPOUTS, RETURNING_A_PAIR, WITH_WEIGHTS
 from torchlint.knowledge.operations import LAYER_CALLS, OperationSpec, layer_operation
@@ -95,6 +95,9 @@ def _call(s: TorchState, module: Module, call: Call) -> Value:
     walk = partial(calls.invoke, s.m, forward, call)
     if type(function) is not Function:
         return called(s, module, call, walk)
+    if parameters.refuses(forward, call):
+        # It never gets this call: the class or the candidate is not meant for this loop.
+        return called(s, module, call, partial(_unseen_forward, s, module, call))
     with_grad = s.grad_enabled is not FALSE and not s.m.run.hypothetical
     if with_grad and module.training.when(s.m.path, False) is not TRUE and _shows_its_place(s, module):
         s.forwards_with_grad.add(function.definition)

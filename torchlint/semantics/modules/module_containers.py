@@ -139,7 +139,7 @@ def _elements(s: TorchState, module: Module, node: ast.AST) -> Value | None:
 @protocol(Module, "element")
 def _any_submodule(s: TorchState, module: Module, node: ast.AST) -> Value:
     some = Module(UNKNOWN_PLACE, None).attach(Object(node))
-    some.opaque, some.stands_for = True, module
+    some.opaque, some.stands_for, some.listed_at = True, module, s.m.space.count
     module.exposed = True
     module_tree.adopt(module, None, some)
     return some.value

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from itertools import pairwise
 
 from torchlint.interp import conditions
 from torchlint.knowledge import guesses
@@ -22,6 +23,10 @@ from torchlint.semantics.modules.module_tree import _new_parameter, place
 from torchlint.semantics.registry import function, getter, method, protocol, setter, unseen
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import autograd, devices, locations
+from torchlint.syntax.mentions import mentions
+
+_NEGATIONS = (ast.Not, ast.NotIn, ast.Eq, ast.Lt)
+"""With `==` and `<`, as a rule, `find` is tested for -1."""
 
 
 def move_to(s: TorchState, module: Module, places: Options[Place], site: Site, call: Call | None) -> None:
@@ -56,8 +61,11 @@ def set_mode(s: TorchState, module: Module, training: Guard, site: Site) -> None
     m, start = s.m, s.m.path
     m.emit(ModeSet(module, training), site)
     s.memo["only evaluated", module] = training is FALSE and s.memo.get(("only evaluated", module), True)
-    if module.stands_for is not None:
-        forget_mode(s, module.stands_for)
+    if module.stands_for is not None and not _is_all_in_mode(s, module.stands_for, training):
+        # Some of the layers that it stands for pass the tests that pick among them.
+        picking = frozenset(each for each in start.atoms if each.order > module.listed_at)
+        m.path = start.sometimes(picking)
+        _forget_picked_layers(s, module.stands_for, site)
     for guard, mode in ((training, True), (~training, False)):
         m.path = start & guard
         for part in module.subtree() if m.path else ():
@@ -71,6 +79,37 @@ def set_mode(s: TorchState, module: Module, training: Guard, site: Site) -> None
                 continue
             for inner in part.subtree()[part is module :]:
                 m.write(inner.training, None, None)
+
+
+def _is_all_in_mode(s: TorchState, whole: Module, training: Guard) -> bool:
+    path = s.m.path
+    parts = (part for part in whole.subtree() if part.stands_for is None)
+    return all(
+        (path & training).implies(part.training.when(path, True))
+        and (path & ~training).implies(part.training.when(path, False))
+        for part in parts
+    )
+
+
+def _forget_picked_layers(s: TorchState, whole: Module, switch: Site) -> None:
+    """`if isinstance(layer, nn.BatchNorm2d): layer.eval()` leaves the model's other layers as they were."""
+    if not (s.m.takes_settings and _is_only_for_batch_norm(switch)):
+        forget_mode(s, whole)
+        return
+    s.m.sight.rests_on_settings = True
+    for part in whole.subtree():
+        names = (part.layer, part.value.cls.name if part.value.cls else "")
+        if part.opaque or guesses.NAMES_BATCH_NORM.fits(*names):
+            forget_mode(s, part)
+
+
+def _is_only_for_batch_norm(switch: Site) -> bool:
+    for inner, outer in pairwise([switch.node, *switch.source.ancestors(switch.node)]):
+        if isinstance(outer, ast.If) and inner in outer.body:
+            words = mentions(switch.source, outer.test).words
+            if guesses.NAMES_BATCH_NORM.fits(*words) and not guesses.DROP_LAYER.fits(*words):
+                return not any(isinstance(each, _NEGATIONS) for each in ast.walk(outer.test))
+    return False
 
 
 def _has_own_train(module: Module) -> bool:
@@ -120,7 +159,18 @@ def _set_by_hand(s: TorchState, module: Module, name: str, value: Value, node: a
     """On a layer, any of these can stand in for a change of mode."""
     if module.stands_for is not None or (module.layer and module.layers is None and module.inner is None):
         forget_mode(s, module.stands_for or module)
+    elif name == "training" and _rewrites_train(s, module):
+        set_mode(s, module, conditions.truth(s.m, value, node), s.m.site(node))
+        return True
     return None
+
+
+def _rewrites_train(s: TorchState, module: Module) -> bool:
+    """Like `nn.Module.train`, the running method sets the flag and goes through the children."""
+    frame = s.m.frame
+    if frame.receiver is not module.value or frame.function is None:
+        return False
+    return {"children", "train"} <= mentions(frame.source, frame.function.definition).methods
 
 
 @unseen
