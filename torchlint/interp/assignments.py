@@ -173,7 +173,7 @@ def _assign_parts(m: Machine, target: ast.Tuple | ast.List, value: Value) -> Non
     for guard, option in options:
         m.path = start & guard if m.is_exact else start  # there, one that does not fit is an error
         # A candidate that gives one tensor where the others give a tuple is not the one that runs here.
-        is_misfit = is_a_tuple and type(option) is Object and option.role is not None
+        is_misfit = is_a_tuple and m.library.is_one_tensor(option)
         unpacked.append((guard, _unpack(m, Object(target) if is_misfit else option, target)))
     m.path = start
     for position, element in enumerate(target.elts):

@@ -114,6 +114,9 @@ class Library(Protocol):
     def names_a_step(self, callee: str) -> bool:
         """Whether a function or method of this name may do the work of a training loop."""
 
+    def is_one_tensor(self, value: Value) -> bool:
+        """As opposed to what an unseen call gave, for which a tensor only stands."""
+
     def rejoin(self, blurred: Object) -> None:
         """A value that stands for too many alternatives is used, and may take the role that they share."""
 

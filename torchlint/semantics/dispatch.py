@@ -229,6 +229,9 @@ class Dispatcher(TorchState):
     def names_a_step(self, callee: str) -> bool:
         return guesses.DOES_TRAINING.fits(callee)
 
+    def is_one_tensor(self, value: Value) -> bool:
+        return type(value.role) is Tensor and not (value.role.origin and value.role.origin.opaque)
+
     def rejoin(self, blurred: Object) -> None:
         autograd.join_blurred(self, blurred)
 
