@@ -105,10 +105,21 @@ def _was_training(trace: Trace, call: ModuleCalled, is_held: bool) -> bool:
 
 def _is_only_one_switched(trace: Trace, call: ModuleCalled) -> bool:
     """Whether the script has set the mode of no other model that it trains before this call."""
-    trained = {each.module for each in trace.shared(module_use.Uses).differentiated}
-    changes = [each for each in trace.before(call, ModeSet) if any(map(each.module.overlaps, trained))]
-    own = {change.site.node for change in changes if change.module.overlaps(call.module)}
+    switches = trace.shared(_switches_of_trained)
+    changes = [each for each in trace.before(call, ModeSet) if each in switches]
+    overlapping = set(filter(call.module.overlaps, {change.module for change in changes}))
+    own = {change.site.node for change in changes if change.module in overlapping}
     return all(change.site.node in own for change in changes)  # one statement switches all candidates
+
+
+def _switches_of_trained(trace: Trace) -> set[ModeSet]:
+    trained = {each.module for each in trace.shared(module_use.Uses).differentiated}
+    holders = {holder for module in trained for holder in module.lineage()}
+    return {
+        change
+        for change in trace.during(range(len(trace.events)), ModeSet)
+        if change.module in holders or not trained.isdisjoint(change.module.lineage())
+    }
 
 
 def left_by(

@@ -43,8 +43,6 @@ def builds_graph(trace: Trace, call: ModuleCalled, loop: Loop) -> bool:
     code = (found for part in parts for found in layer_kinds.mentions_of(part.value.cls))
     if any("grad" in found.methods or "create_graph" in found.names for found in code):
         return False
-    if _attacks(loop.site):
-        return False
     if trace.before(call, VolatileFlag) and "volatile" in mentions(loop.site.source).names:
         return False
     events = trace.events[loop.start : loop.end]
@@ -63,11 +61,12 @@ def builds_graph(trace: Trace, call: ModuleCalled, loop: Loop) -> bool:
         for operand in operation.operands
     ):
         return False
-    return any(
+    reaches_weights = any(
         operand.tensor.is_parameter and operand.needs_grad & operation.grad_enabled
         for operation in operations
         for operand in operation.operands
     )
+    return reaches_weights and not _attacks(loop.site)
 
 
 def _attacks(loop: Site) -> bool:

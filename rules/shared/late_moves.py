@@ -63,7 +63,9 @@ def _examine(
     trace: Trace, build: OptimizerBuilt, held: Guard, module: Module, move: ModuleMoved
 ) -> Iterator[LateMove]:
     leaves = move.guard & on_gpu(move.after)
-    earlier = [e for e in trace.before(move, ModuleMoved) if _same_weights(e, module, move)]
+    if not leaves:
+        return
+    earlier = _earlier_moves(trace, module, move)
     if move.module.holds(module) and _leaves_a_layer(module, earlier):
         earlier = []
     escapes = [
@@ -71,7 +73,7 @@ def _examine(
         for event in trace.before(move, Escaped)
         if isinstance(event.role, Module) and not event.own_method and event.role.holds(module, event.index)
     ]
-    if not leaves or not _starts_on_cpu(module, earlier[0] if earlier else move, bool(escapes)):
+    if not _starts_on_cpu(module, earlier[0] if earlier else move, bool(escapes)):
         return
     placed: list[Evidence] = [event for event in escapes if event.index < build.index]
     for event in earlier:
@@ -144,6 +146,8 @@ def _same_counts(first: Guard, second: Guard) -> set[Atom]:
 def _changed_sides(trace: Trace, build: OptimizerBuilt, module: Module, move: ModuleMoved) -> list[LateMove]:
     """State from after an earlier move, and a step after this one, which goes the other way."""
     optimizer = build.optimizer
+    if not any(load.owner.role is optimizer for load in trace.before(move, StateLoaded)):
+        return []
     moves = [other for other in trace.all(ModuleMoved) if other.module.overlaps(module, other.index)]
     previous = next((other for other in reversed(moves) if other.precedes(move)), None)
     step = next((step for step in trace.after(move, Stepped) if step.optimizer is optimizer), None)
@@ -163,12 +167,16 @@ def _changed_sides(trace: Trace, build: OptimizerBuilt, module: Module, move: Mo
     return [LateMove(build, move, loads[-1], carried=False, liftable=False)]
 
 
-def _same_weights(earlier: ModuleMoved, module: Module, move: ModuleMoved) -> bool:
-    if earlier.module.holds(module, move.index):
-        return True  # even if the later move is of another container that shares the part
-    if not earlier.module.confirmed and type(earlier.module.value.role) is Tensor:
-        return False  # an attribute that was only moved, and has been used as a tensor
-    return module.holds(earlier.module, move.index) and earlier.module.overlaps(move.module, move.index)
+def _earlier_moves(trace: Trace, module: Module, move: ModuleMoved) -> list[ModuleMoved]:
+    """Of the same weights. A holder counts even if this move is of another container that shares the part."""
+    moves, holders = trace.before(move, ModuleMoved), set(module.lineage(move.index))
+    parts = {
+        part
+        for part in {each.module for each in moves}.intersection(module.subtree(move.index))
+        # Not an attribute that was only moved, and has been used as a tensor.
+        if (part.confirmed or type(part.value.role) is not Tensor) and part.overlaps(move.module, move.index)
+    }
+    return [each for each in moves if each.module in holders or each.module in parts]
 
 
 def _starts_on_cpu(module: Module, first_move: ModuleMoved, escaped: bool) -> bool:

@@ -227,12 +227,10 @@ def _ends_without_training(trace: Trace, change: Event) -> bool:
 
 def _variables(trace: Trace, build: OptimizerBuilt, held: Weights) -> Iterator[Replacement]:
     """A name that stood for what the optimizer holds now stands for something else, which is trained."""
-    updates = trace.shared(Updates)
+    updates, names = trace.shared(Updates), _names_of(trace, build, held.members())
     for change, holder, key, value in _bindings(trace, build):
         new = presumed_role(value)
         if new is None or (holder is not None and isinstance(holder.role, Module)):
-            continue
-        if not _stands_alone(new, held):
             continue
         if key is None and isinstance(change.site.node, ast.Subscript):
             key = change.site.code
@@ -243,8 +241,8 @@ def _variables(trace: Trace, build: OptimizerBuilt, held: Weights) -> Iterator[R
                 for node in ast.walk(build.site.node)
             )
         else:
-            stood_for_held = _named_a_member(trace, build, held.members(), holder, key)
-        if not stood_for_held or not _left_out(trace, build, change, new):
+            stood_for_held = (holder, key) in names
+        if not stood_for_held or not _stands_alone(new, held) or not _left_out(trace, build, change, new):
             continue
         use = _use(trace, build, change)
         if isinstance(use, Stepped):
@@ -264,13 +262,12 @@ def _variables(trace: Trace, build: OptimizerBuilt, held: Weights) -> Iterator[R
             yield change, f"`{key}` is replaced", use
 
 
-def _named_a_member(
-    trace: Trace, build: OptimizerBuilt, members: list[Role], holder: Object | None, key: Hashable
-) -> bool:
-    if holder is None and any(member.value.label == key for member in members):
-        return True
-    earlier = trace.before(build, Stored) if key else []
-    return any(e.key == key and e.holder is holder and _is_one_of(e.value, members) for e in earlier)
+def _names_of(
+    trace: Trace, build: OptimizerBuilt, members: list[Role]
+) -> set[tuple[Object | None, Hashable]]:
+    """The variables and attributes, each with its holder, that stood for one of them before the build."""
+    stores = [each for each in trace.before(build, Stored) if each.key and _is_one_of(each.value, members)]
+    return {(None, member.value.label) for member in members} | {(each.holder, each.key) for each in stores}
 
 
 def _bindings(trace: Trace, build: OptimizerBuilt) -> Iterator[tuple[Event, Object | None, Hashable, Value]]:

@@ -215,10 +215,11 @@ class Module(Role):
 
     def lineage(self, at: int | None = None) -> list[Module]:
         """Itself and all that held it at an event index; by default, now."""
-        found = [self]
+        found, seen = [self], {self}
         for module in found:
             for link in module.parents:
-                if link.holds_at(at) and link.parent not in found:
+                if link.parent not in seen and link.holds_at(at):
+                    seen.add(link.parent)
                     found.append(link.parent)
         return found
 
@@ -234,7 +235,7 @@ class Module(Role):
 
     def holds(self, other: Module, at: int | None = None) -> bool:
         """Whether `other` is this module or lies within it."""
-        return other is self or self in other.lineage(at)
+        return other is self or (bool(self.children) and self in other.lineage(at))
 
     def overlaps(self, other: Module, at: int | None = None) -> bool:
         return self.holds(other, at) or other.holds(self, at)
