@@ -214,11 +214,13 @@ def whole_block(site: Site) -> ast.stmt:
     return block
 
 
-def is_read(site: Site) -> bool:
+def is_read(call: ModuleCalled) -> bool:
     """Calls that refresh batch norm, time the model or probe a shape make no use of the values."""
+    site, frames = module_use.caller_outside(call), list(call.site.stack())
+    if any(getattr(each.function, "name", "") == "__init__" for each in frames[: frames.index(site) + 1]):
+        return False
     source, parent = site.source, site.source.parent(site.node)
-    function = site.function
-    if isinstance(parent, ast.Expr) or (function and function.name == "__init__"):
+    if isinstance(parent, ast.Expr):
         return False
     reads: list[ast.AST] = [site.node]
     targets = getattr(parent.targets[0], "elts", parent.targets) if isinstance(parent, ast.Assign) else []

@@ -4,12 +4,14 @@ import ast
 from itertools import islice
 
 from torchlint.api import (
+    Atom,
     AtomKind,
     Backward,
     Escaped,
     Event,
     GradFlagSet,
     GradientsCleared,
+    Guard,
     Loop,
     ModeSet,
     Module,
@@ -138,7 +140,8 @@ def left_by(
             if change.training and call.module.holds(change.module):
                 cures.append(change)
             continue
-        evaluating = change.guard & ~change.training
+        # A model whose mode is saved and given back is taken to have come in training mode.
+        evaluating = change.guard & ~change.training.sometimes(_mode_tests(change.training, change.module))
         for cure in cures:
             if _can_return_between(change.site, cure.site):
                 evaluating &= ~cure.guard
@@ -150,7 +153,7 @@ def left_by(
             proved = trace.proves(evaluating, call.guard & call.grad_enabled, backward, unless=cures)
         if proved and evaluating & training & mode:
             return change
-        if change.training and _tests_mode(change):
+        if change.training and _mode_tests(change.guard & change.training, change.module):
             return None
         if change.training:
             cures.append(change)
@@ -165,10 +168,13 @@ def _can_return_between(first: Site, second: Site) -> bool:
     )
 
 
-def _tests_mode(change: ModeSet) -> bool:
-    """As in `if was_training: model.train()`."""
-    subjects = [atom.subject for atom in change.guard.atoms]
-    return any(it is change.module.value or getattr(it, "key", None) == "training" for it in subjects)
+def _mode_tests(guard: Guard, module: Module) -> frozenset[Atom]:
+    """As in `if was_training: model.train()` and `model.train(was_training)`."""
+    return frozenset(
+        atom
+        for atom in guard.atoms
+        if atom.subject is module.value or getattr(atom.subject, "key", None) == "training"
+    )
 
 
 def _in_earlier_pass(change: ModeSet, call: ModuleCalled) -> bool:

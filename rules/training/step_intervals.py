@@ -37,6 +37,14 @@ def _counts_only(atom: Atom, loops: list[ast.AST]) -> bool:
     return bool(counts) and all(isinstance(term, Counter) and term.node in loops for term in counts)
 
 
+def takes_the_rest(event: Event) -> bool:
+    """Whether its periodic tests count a loop that has ended, as where the last batches get a step."""
+    running = {iteration.loop.site.node for iteration in event.iterations}
+    subjects = [atom.subject for atom in interval_tests(event) if isinstance(atom.subject, Value)]
+    counts = [term for subject in subjects for term in terms(subject) if _is_count(term)]
+    return bool(counts) and all(isinstance(term, Counter) and term.node not in running for term in counts)
+
+
 def _is_count(value: Value) -> bool:
     return isinstance(value, Counter) or getattr(value, "operator", "") == "count"
 

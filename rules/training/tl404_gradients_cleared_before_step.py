@@ -27,7 +27,7 @@ from torchlint.api import (
 )
 
 from . import step_anchors
-from .step_intervals import interval_tests, is_under_interval_test, terms
+from .step_intervals import interval_tests, is_under_interval_test, takes_the_rest, terms
 from .updates import Updates, is_unseen, shared_pass
 
 Verdict = tuple[GradientsCleared, Backward, str]
@@ -123,6 +123,8 @@ def _group_broken(updates: Updates, step: Stepped) -> Iterator[Verdict]:
     sources = updates.sources(step) if interval_tests(step) else []
     backward = sources[-1] if sources else None
     if not backward or any(not interval_tests(step, beyond=other) for other in sources):
+        return
+    if takes_the_rest(step):
         return
     by_framework = any(isinstance(atom.origin, ast.Call) for atom in interval_tests(step))
     if not by_framework and step.site.statement in _statements_after(backward):

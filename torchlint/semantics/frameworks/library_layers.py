@@ -70,5 +70,5 @@ def _around_own_layers(s: TorchState, call: Call, receiver: Value | None, result
         return None
     module = _opaque(s, call, result)
     for value in call.values():
-        module_containers.register_all(s, module, value)
+        module_containers.register_all(s, module, value, call.node)
     return False

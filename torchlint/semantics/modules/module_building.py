@@ -124,7 +124,7 @@ def _init(s: TorchState, module: Module, call: Call) -> Value | None:
         if _is_a_resnet(module, call):
             module.network = "batch-norm"
         for value in call.values():
-            module_containers.register_all(s, module, value)
+            module_containers.register_all(s, module, value, call.node)
     return NONE
 
 

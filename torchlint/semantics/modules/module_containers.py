@@ -11,6 +11,7 @@ from torchlint.model.core.guards import TRUE
 from torchlint.model.core.values import (
     Call,
     Const,
+    External,
     Mapping,
     Object,
     Sequence,
@@ -21,10 +22,12 @@ from torchlint.model.core.values import (
 )
 from torchlint.model.torch.devices import UNKNOWN_PLACE
 from torchlint.model.torch.modules import MemberSet
-from torchlint.model.torch.roles import Module
+from torchlint.model.torch.roles import Module, Tensor
 from torchlint.semantics.modules import module_tree
 from torchlint.semantics.registry import getter, method, protocol
 from torchlint.semantics.state import TorchState
+
+_PARAMETER_CONTAINERS = ("ParameterList", "ParameterDict")
 
 
 def fill(s: TorchState, module: Module, call: Call) -> None:
@@ -53,10 +56,30 @@ def fill(s: TorchState, module: Module, call: Call) -> None:
         if given:
             module.opaque, module.copy_of = True, given[0]
         return
-    register_all(s, module, module.layers)
+    register_all(s, module, module.layers, node)
 
 
-def register_all(s: TorchState, module: Module, value: Value) -> None:
+def _make_parameters(s: TorchState, module: Module, node: ast.AST) -> None:
+    """As `ParameterList` and `ParameterDict` do of the plain tensors that they get."""
+    m, layers = s.m, module.layers
+
+    def converted(value: Value) -> Value:
+        if type(value.role) is not Tensor or value.role.is_parameter:
+            return value
+        return calls.call_with(m, External("torch.nn.Parameter"), [value], node)
+
+    if isinstance(layers, Sequence):
+        m.change(layers, "items", [(guard, m.fork(item, converted)) for guard, item in layers.items])
+    elif layers is not None:
+        for key, entry in list(layers.entries.items()):
+            if (value := m.read(entry)) is not None:
+                m.put(layers.entries, key, m.fork(value, converted), layers.born)
+
+
+def register_all(s: TorchState, module: Module, value: Value, node: ast.AST) -> None:
+    if module.layer in _PARAMETER_CONTAINERS and module.layers is not None:
+        _make_parameters(s, module, node)
+        value = module.layers
     for guard, item in contents(value):
         start = s.m.path
         s.m.path = start & guard
@@ -71,7 +94,8 @@ def _container_method(s: TorchState, module: Module, call: Call) -> Value | None
         return None
     result = containers.call_method(s.m, module.layers, call.name, call)
     if call.name in ("append", "extend", "insert", "update") and call.args:
-        register_all(s, module, module.layers if call.name in ("extend", "update") else call.args[-1])
+        added = module.layers if call.name in ("extend", "update") else call.args[-1]
+        register_all(s, module, added, call.node)
         return module.value
     return result
 
@@ -81,7 +105,7 @@ def _extend(s: TorchState, module: Module, more: Value, node: ast.AST) -> Value 
     if not isinstance(module.layers, Sequence):
         return None
     containers.extend(s.m, module.layers, more, node)
-    register_all(s, module, module.layers)
+    register_all(s, module, module.layers, node)
     return module.value
 
 
@@ -112,7 +136,7 @@ def _regrouped(s: TorchState, module: Module, layers: Sequence, node: ast.AST) -
     part = Module(UNKNOWN_PLACE, None).attach(Object(node))
     part.layer, part.layers = module.layer, layers
     part.place, part.training = module.place.copy(), module.training.copy()
-    register_all(s, part, layers)
+    register_all(s, part, layers, node)
     return part
 
 
@@ -126,6 +150,8 @@ def _set_item(s: TorchState, module: Module, index: Value, value: Value, node: a
     if module.layers is None:
         return None
     items.write(s.m, module.layers, index, value, node)
+    if module.layer in _PARAMETER_CONTAINERS:
+        register_all(s, module, value, node)
     return True
 
 

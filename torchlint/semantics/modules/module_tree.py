@@ -34,8 +34,8 @@ def latent_module(s: TorchState, value: Object) -> Module:
     module = Module(CPU if fresh else UNKNOWN_PLACE, None)
     module.value, module.confirmed, module.opaque = value, False, True
     module.built = call if fresh else None
-    if call is not None and call.name == "torch.jit.load":
-        module.trainable = FALSE  # its file says whether it is frozen, as those for FID are
+    if call is not None and call.name in ("torch.jit.load", "torch.jit.trace"):
+        module.trainable = FALSE  # it is frozen if its original was, as those for FID are
     value.latent = module
     if loaded:
         s.memo["checkpoint", module] = value.role
