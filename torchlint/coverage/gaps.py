@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from torchlint.coverage.loops import TRAINING, Found, calls_model, is_model
+from torchlint.coverage.loops import TRAINING, Found, calls_model, is_model, is_unseen, runs_unseen_method
 from torchlint.knowledge import guesses
 from torchlint.knowledge.tables import read_rows
 from torchlint.knowledge.wrappers import DISTRIBUTED
@@ -91,11 +91,11 @@ def _of_models(trace: Trace, found: Found) -> Iterator[Cause]:
     for call in {call.module: call for call in calls}.values():
         module = call.module
         is_outermost = call.outer is None or call.outer.module.inner is not None
-        if _is_unseen(module) and (calls_model(call) if is_outermost else _is_layer(module)):
+        if is_unseen(module) and (calls_model(call) if is_outermost else _is_layer(module)):
             whole = module.lineage()[-1].unwrapped()
             library = next((part for part in module.lineage() if part.is_from_library), None)
             if library is None:
-                is_whole = is_outermost or _is_unseen(whole)
+                is_whole = is_outermost or is_unseen(whole)
                 yield _of_origin("model" if is_whole else "part", module.value, module.name, call)
             elif not library.network and not library.pretrained and _may_be_in_wrong_mode(call, found):
                 yield _of_origin("layers", library.value, library.name, call)
@@ -105,16 +105,10 @@ def _of_models(trace: Trace, found: Found) -> Iterator[Cause]:
             and not call.guard.implies(call.in_train_mode | call.in_eval_mode)
         ):
             yield from _of_mode(trace, call)
-
-
-def _is_unseen(module: Module) -> bool:
-    return (
-        module.opaque
-        and module.value.cls is None
-        and not module.layer
-        and not module.copy_of
-        and not module.stands_for
-    )
+    for event in filter(runs_unseen_method, trace.during(found.span, Escaped)):
+        model = event.role
+        if isinstance(model, Module) and not any(part.is_from_library for part in model.lineage()):
+            yield _of_origin("model", model.value, model.name, event)
 
 
 def _is_layer(module: Module) -> bool:

@@ -7,10 +7,19 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from torchlint.knowledge import guesses
-from torchlint.model.core.events import Event, Iterated, UnseenCall
+from torchlint.model.core.events import Escaped, Event, Iterated, UnseenCall
 from torchlint.model.core.sites import Site
 from torchlint.model.core.trace import Trace
-from torchlint.model.core.values import NONE, Loop, Object, Value, alternatives, contents, presumed_role
+from torchlint.model.core.values import (
+    NONE,
+    Const,
+    Loop,
+    Object,
+    Value,
+    alternatives,
+    contents,
+    presumed_role,
+)
 from torchlint.model.torch.checkpoints import StateLoaded
 from torchlint.model.torch.loaders import Loader
 from torchlint.model.torch.optimizers import Optimizer, Stepped
@@ -58,6 +67,10 @@ def _all_loops(trace: Trace) -> Iterator[Found]:
         if call.outer is None and call.iteration and calls_model(call) and (loops := _around(call))
         if loops[0] not in training and loops[0] not in differentiating and _evaluates(trace, call, loops[0])
     }
+    for use in filter(runs_unseen_method, trace.all(Escaped)):
+        loops = _around(use)
+        if loops and loops[0] not in {*training, *differentiating} and _is_for_evaluating(loops[0]):
+            evaluating[loops[0]] = None
     for kind, found in ((TRAINING, training), (EVALUATION, evaluating)):
         yield from (Found(loop.site, kind, range(loop.start, loop.end), loop) for loop in found)
     yield from _lone_updates(trace, backwards)
@@ -123,6 +136,31 @@ def calls_model(call: ModuleCalled) -> bool:
     return is_model(call.module) or guesses.MODEL.fits(
         last_name(getattr(call.site.node, "func", call.site.node))
     )
+
+
+def runs_unseen_method(event: Escaped) -> bool:
+    """As `model.generate(x)` and `model.get_loss(batch)` do, if the model's class is not in view."""
+    module, call = event.role, event.call
+    if not event.own_method or call is None or event.run.hypothetical or not isinstance(module, Module):
+        return False
+    is_given_data = any(type(each) is not Const for each in call.values())
+    gives_result = not isinstance(call.site.source.parent(call.node), ast.Expr)
+    return is_given_data and gives_result and module.confirmed and is_unseen(module) and is_model(module)
+
+
+def is_unseen(module: Module) -> bool:
+    return (
+        module.opaque
+        and module.value.cls is None
+        and not module.layer
+        and not module.copy_of
+        and not module.stands_for
+    )
+
+
+def _is_for_evaluating(loop: Loop) -> bool:
+    is_named = guesses.EVALUATING_FUNCTION.fits(getattr(loop.site.function, "name", ""))
+    return is_named or any(isinstance(item.role, Loader) for item in _sources(loop.iterable))
 
 
 def _around(event: Event) -> list[Loop]:

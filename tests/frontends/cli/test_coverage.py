@@ -186,3 +186,13 @@ def test_a_function_that_was_too_deep_is_not_said_to_be_out_of_view(tmp_path):
     script += LOOP.format("nn.Linear(4, 4)", "reset0(optimizer)")
     report = workspace(tmp_path, {"train.py": script}).run("--coverage").stdout
     assert "was not followed here" in report and "not in view" not in report
+
+
+def test_a_model_that_is_run_through_a_method_out_of_view_is_a_gap(tmp_path):
+    script = WHOLE.replace("nn.Linear(4, 4)", "vendor.Net()").replace("model(x)", "model.get_loss(x)")
+    script += "def evaluate(rows):\n    for x in rows:\n        print(model.predict(x))\nevaluate(rows)\n"
+    loops = json.loads(
+        workspace(tmp_path, {"train.py": script}).run("--coverage", "--output-format", "json").stdout
+    )
+    assert [loop["kind"] for loop in loops] == ["training", "evaluation"]
+    assert all("`model` is made by code that is not in view" in loop["gaps"][0]["reason"] for loop in loops)

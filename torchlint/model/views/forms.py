@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
+from torchlint.knowledge.layers import WITH_WEIGHTS
 from torchlint.knowledge.tensor_api import FACTORIES
 from torchlint.model.core.values import Choice, Const, Object, Sequence, Value
 from torchlint.model.torch.roles import Operation, Tensor
@@ -48,6 +49,8 @@ def least_rank(tensor: Tensor) -> int:
 def _work_out(tensor: Tensor, rule: str) -> None:
     tensor.form, made = Form(), tensor.origin
     if made is None:
+        if tensor.is_parameter and tensor.module is not None and tensor.module.layer in WITH_WEIGHTS:
+            tensor.least_rank = 1
         return
     if rule:
         tensor.form = ranks.result(rule, *_arguments(made, rule, form_of))
