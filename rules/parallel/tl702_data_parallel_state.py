@@ -197,10 +197,18 @@ def _missing_parameters(trace: Trace, within: list[Event], inside: set[Module]) 
         if not isinstance(event, Iterated) or not isinstance(event.role, Parameters):
             continue
         tried = any(atom.kind is AtomKind.UNLIKELY for atom in event.guard.atoms)
-        if event.role.module in inside and not tried and trace.proves(event):
+        if event.role.module in inside and not tried and not _has_fallback(event) and trace.proves(event):
             outcome = "this loop sees none" if event.whole else "`next` raises `StopIteration`"
             message = f"`parameters()` is empty in a `DataParallel` replica, so {outcome}; name the weight"
             yield event.site, message, []
+
+
+def _has_fallback(event: Iterated) -> bool:
+    """`for weight in self.parameters(): return weight.dtype`, with another `return` for no weights."""
+    loop, function = event.site.statement, event.site.function
+    if not isinstance(loop, ast.For) or function is None or not isinstance(loop.body[0], ast.Return):
+        return False
+    return isinstance(last := function.body[-1], ast.Return) and last.value is not None
 
 
 def _original_layers(trace: Trace, within: list[Event], members: Members) -> Iterator[Problem]:

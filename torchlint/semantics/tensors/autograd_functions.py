@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable
 
 from torchlint.interp import calls
-from torchlint.model.core.guards import FALSE, TRUE
+from torchlint.model.core.guards import FALSE, TRUE, AtomKind
 from torchlint.model.core.values import (
     NONE,
     Call,
@@ -176,8 +176,16 @@ def _entry(
             value.role.needs_grad = FALSE  # it is no module's input
         if value is not first and (function.name == "backward" or name in used_as_tensors):
             autograd.as_tensor(s, value)
-    leave = grad_mode.switch(s, FALSE, TRUE)
+    off = s.m.space.fresh(AtomKind.DOUBTFUL, call.node) if _is_run_by_hand(function) else TRUE
+    leave = grad_mode.switch(s, FALSE, off)
     returned = run()
     leave()
     s.m.emit(FunctionMethodRan(context, function.name, returned), call.site)
     return returned
+
+
+def _is_run_by_hand(function: Function) -> bool:
+    """Only autograd switches gradients off for a `backward`, which a `forward` may hand out to debug it."""
+    source = function.scope.unit.source
+    named = source.named(["backward"]) if source and function.name == "backward" else ()
+    return any(isinstance(each, ast.Attribute) and getattr(each.value, "id", "") == "ctx" for each in named)
