@@ -96,7 +96,8 @@ def _of_models(trace: Trace, found: Found) -> Iterator[Cause]:
             library = next((part for part in module.lineage() if part.is_from_library), None)
             if library is None:
                 is_whole = is_outermost or is_unseen(whole)
-                yield _of_origin("model" if is_whole else "part", module.value, module.name, call)
+                name = module.value.label or _of_call("", call.call).subject
+                yield _of_origin("model" if is_whole else "part", module.value, name, call)
             elif not library.network and not library.pretrained and _may_be_in_wrong_mode(call, found):
                 yield _of_origin("layers", library.value, library.name, call)
         elif (
