@@ -214,9 +214,9 @@ def whole_block(site: Site) -> ast.stmt:
     return block
 
 
-def is_read(call: ModuleCalled) -> bool:
+def is_read(call: ModuleCalled, site: Site) -> bool:
     """Calls that refresh batch norm, time the model or probe a shape make no use of the values."""
-    site, frames = module_use.caller_outside(call), list(call.site.stack())
+    frames = list(call.site.stack())
     if any(getattr(each.function, "name", "") == "__init__" for each in frames[: frames.index(site) + 1]):
         return False
     source, parent = site.source, site.source.parent(site.node)

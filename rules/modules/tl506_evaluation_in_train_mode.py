@@ -69,7 +69,9 @@ def _in_train_mode(trace: Trace) -> Iterator[_Evaluation]:
         if layer is None:
             effect, layer = "unseen", evaluations.switch_of_unseen_model(trace, call)
         site = module_use.caller_outside(call)
-        if layer is None or not (evaluations.is_read(call) or evaluations.reports_otherwise(trace, call)):
+        if layer is None:
+            continue
+        if not (evaluations.is_read(call, site) or evaluations.reports_otherwise(trace, call)):
             continue
         reason = evaluations.worth_evaluating(trace, call, model)
         if reason is None or train_mode_uses.is_part_of_training(trace, call):

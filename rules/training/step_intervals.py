@@ -32,21 +32,21 @@ def interval_tests(event: Event, beyond: Event | None = None) -> list[Atom]:
 
 def _counts_only(atom: Atom, loops: list[ast.AST]) -> bool:
     """Whether the test depends on the indexes of these loops alone, as one for every other epoch does."""
-    assert isinstance(atom.subject, Value)
-    counts = [term for term in terms(atom.subject) if _is_count(term)]
+    counts = _counts(atom)
     return bool(counts) and all(isinstance(term, Counter) and term.node in loops for term in counts)
 
 
 def takes_the_rest(event: Event) -> bool:
     """Whether its periodic tests count a loop that has ended, as where the last batches get a step."""
     running = {iteration.loop.site.node for iteration in event.iterations}
-    subjects = [atom.subject for atom in interval_tests(event) if isinstance(atom.subject, Value)]
-    counts = [term for subject in subjects for term in terms(subject) if _is_count(term)]
+    counts = [term for atom in interval_tests(event) for term in _counts(atom)]
     return bool(counts) and all(isinstance(term, Counter) and term.node not in running for term in counts)
 
 
-def _is_count(value: Value) -> bool:
-    return isinstance(value, Counter) or getattr(value, "operator", "") == "count"
+def _counts(atom: Atom) -> list[Value]:
+    """The loop indexes and running counts that a test is computed from."""
+    found = terms(atom.subject) if isinstance(atom.subject, Value) else ()
+    return [term for term in found if isinstance(term, Counter) or getattr(term, "operator", "") == "count"]
 
 
 def _is_periodic(atom: Atom) -> bool:
@@ -56,9 +56,8 @@ def _is_periodic(atom: Atom) -> bool:
     if subject.operator == "Mod":
         measures = getattr(subject.operands[0], "operator", "") in ("size", "item")
         return not measures and constant(subject.operands[1]) != 1 and subject.builtin != "str"
-    counts = any(map(_is_count, terms(subject)))
     test = atom.origin
-    if not counts or test is None:
+    if not _counts(atom) or test is None:
         return False
     reaches_limit = (
         subject.operator == "count" and isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq)
@@ -71,8 +70,8 @@ def _restarts_count(atom: Atom, site: Site) -> bool:
     if not isinstance(atom.origin, ast.Compare):
         return False
     match site.source.parent(atom.origin):
-        case ast.If(ast.Compare(count, [ast.GtE() | ast.Gt()]), body) if isinstance(atom.subject, Value):
-            return any(map(_is_count, terms(atom.subject))) and any(
+        case ast.If(ast.Compare(count, [ast.GtE() | ast.Gt()]), body):
+            return bool(_counts(atom)) and any(
                 isinstance(line, ast.Assign)
                 and same_code(line.targets[0], count)
                 and calls.literal(line.value) == 0
@@ -83,12 +82,7 @@ def _restarts_count(atom: Atom, site: Site) -> bool:
 
 def waits_for_last_pass(event: Event, beyond: Event) -> bool:
     """As under `if i == len(batches) - 1:`, with nothing periodic beside it."""
-    subjects = [(atom, atom.subject) for atom in event.guard.atoms - beyond.guard.atoms]
-    counted = [
-        atom
-        for atom, subject in subjects
-        if isinstance(subject, Value) and any(map(_is_count, terms(subject)))
-    ]
+    counted = [atom for atom in event.guard.atoms - beyond.guard.atoms if _counts(atom)]
     return bool(counted) and all("len" in atom.clues and not _is_periodic(atom) for atom in counted)
 
 

@@ -61,20 +61,21 @@ def _all_loops(trace: Trace) -> Iterator[Found]:
     for backward in backwards:
         if training.keys().isdisjoint(loops := _around(backward)):
             training.update(dict.fromkeys(loops[:1]))
+    learning = {*training, *differentiating}
     evaluating = {
         loops[0]: None
         for call in trace.all(ModuleCalled)
         if call.outer is None and call.iteration and calls_model(call) and (loops := _around(call))
-        if loops[0] not in training and loops[0] not in differentiating and _evaluates(trace, call, loops[0])
+        if loops[0] not in learning and _evaluates(trace, call, loops[0])
     }
     for use in filter(runs_unseen_method, trace.all(Escaped)):
         loops = _around(use)
-        if loops and loops[0] not in {*training, *differentiating} and _is_for_evaluating(loops[0]):
+        if loops and loops[0] not in learning and _is_for_evaluating(loops[0]):
             evaluating[loops[0]] = None
     for kind, found in ((TRAINING, training), (EVALUATION, evaluating)):
         yield from (Found(loop.site, kind, range(loop.start, loop.end), loop) for loop in found)
     yield from _lone_updates(trace, backwards)
-    known = {*training, *evaluating, *differentiating}
+    known = {*learning, *evaluating}
     followed = {call.site.in_project.node for call in trace.all(Iterated) if call.site.source.is_program}
     for unseen in trace.all(UnseenCall):
         if unseen.site.node in followed and _knows_each_model(unseen):
@@ -160,7 +161,11 @@ def is_unseen(module: Module) -> bool:
 
 def _is_for_evaluating(loop: Loop) -> bool:
     is_named = guesses.EVALUATING_FUNCTION.fits(getattr(loop.site.function, "name", ""))
-    return is_named or any(isinstance(item.role, Loader) for item in _sources(loop.iterable))
+    return is_named or _is_over_data(loop)
+
+
+def _is_over_data(loop: Loop) -> bool:
+    return any(isinstance(item.role, Loader) for item in _sources(loop.iterable))
 
 
 def _around(event: Event) -> list[Loop]:
@@ -183,8 +188,11 @@ def _sources(iterable: Value | None) -> Iterator[Value]:
 
 
 def _evaluates(trace: Trace, call: ModuleCalled, loop: Loop) -> bool:
-    is_over_data = any(isinstance(item.role, Loader) for item in _sources(loop.iterable))
-    if is_over_data or not call.guard.meets(call.grad_enabled) or call.guard.implies(call.in_eval_mode):
+    if (
+        _is_over_data(loop)
+        or not call.guard.meets(call.grad_enabled)
+        or call.guard.implies(call.in_eval_mode)
+    ):
         return True
     loads = trace.before(call, StateLoaded) if call.run.kind == "module" else ()
     return not trace.all(Stepped) and any(load.owner is call.module.value for load in loads)

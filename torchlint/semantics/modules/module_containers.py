@@ -5,13 +5,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Hashable
 
-from torchlint.interp import budgets, calls, containers, items, loops
-from torchlint.knowledge.layers import MAPPING_CONTAINERS, SEQUENCE_CONTAINERS
+from torchlint.interp import budgets, calls, containers, items, loops, names
+from torchlint.knowledge.layers import MAPPING_CONTAINERS, PARAMETER_CONTAINERS, SEQUENCE_CONTAINERS
 from torchlint.model.core.guards import TRUE
 from torchlint.model.core.values import (
     Call,
     Const,
-    External,
     Mapping,
     Object,
     Sequence,
@@ -26,8 +25,6 @@ from torchlint.model.torch.roles import Module, Tensor
 from torchlint.semantics.modules import module_tree
 from torchlint.semantics.registry import getter, method, protocol
 from torchlint.semantics.state import TorchState
-
-_PARAMETER_CONTAINERS = ("ParameterList", "ParameterDict")
 
 
 def fill(s: TorchState, module: Module, call: Call) -> None:
@@ -66,7 +63,7 @@ def _make_parameters(s: TorchState, module: Module, node: ast.AST) -> None:
     def converted(value: Value) -> Value:
         if type(value.role) is not Tensor or value.role.is_parameter:
             return value
-        return calls.call_with(m, External("torch.nn.Parameter"), [value], node)
+        return calls.call_with(m, names.external(m, "torch.nn.Parameter"), [value], node)
 
     if isinstance(layers, Sequence):
         m.change(layers, "items", [(guard, m.fork(item, converted)) for guard, item in layers.items])
@@ -77,7 +74,7 @@ def _make_parameters(s: TorchState, module: Module, node: ast.AST) -> None:
 
 
 def register_all(s: TorchState, module: Module, value: Value, node: ast.AST) -> None:
-    if module.layer in _PARAMETER_CONTAINERS and module.layers is not None:
+    if module.layer in PARAMETER_CONTAINERS and module.layers is not None:
         _make_parameters(s, module, node)
         value = module.layers
     for guard, item in contents(value):
@@ -150,7 +147,7 @@ def _set_item(s: TorchState, module: Module, index: Value, value: Value, node: a
     if module.layers is None:
         return None
     items.write(s.m, module.layers, index, value, node)
-    if module.layer in _PARAMETER_CONTAINERS:
+    if module.layer in PARAMETER_CONTAINERS:
         register_all(s, module, value, node)
     return True
 
