@@ -82,7 +82,7 @@ class Checker:
     def __init__(self) -> None:
         self._project = Project()
         self.collector = Collector()
-        self._imported = ImportedFindings(self._project)
+        self._imported = ImportedFindings(self._project, self.collector)
 
     def check(
         self, job: Job, data: bytes, *, tree: ast.Module | None = None, apply_noqa: bool = True
@@ -199,22 +199,16 @@ class Checker:
         except Exception as error:
             checked.crashes.append(crash(job, "the analysis", error))
             return []
-        reports = []
         findings: dict[str, list[Finding]] = {}
         silences: dict[str, list[Event]] = {}
         for code in codes:
             try:
                 findings[code], trace.undecided = [], []
-                rule = all_rules()[code].load()
-                findings[code] = found = list(rule.check(trace))
-                if found:
-                    new = self._imported.new_here(code, found, job, checked.dependencies)
-                    reports += merge(rule, new, source)
-                else:
+                findings[code] = list(all_rules()[code].load().check(trace))
+                if not findings[code]:
                     silences[code] = trace.undecided
             except (Exception, SystemExit) as error:
                 checked.crashes.append(crash(job, f"rule {code}", error))
-        reports = without_repeats(reports)
         for statement, cause in trace.sight.unvisited.items():
             cell, line = checked.document.locate(source.span(statement).line)
             checked.unread_parts.append(unreadable(job, cause, line, cell=cell, part="statement"))
@@ -225,7 +219,12 @@ class Checker:
                 checked.loops = loops_of(trace, silences, place)
         except Exception as error:
             checked.crashes.append(crash(job, "the coverage", error))
-        if with_fixes and any(each.fix and each.fix.safe for each in reports):
+        fixes = (each.fix for found in findings.values() for each in found)
+        if not (with_fixes and any(fix and fix.safe for fix in fixes)):
+            trace.close()  # before those of imported files are made
+            return self._reports(checked, findings)
+        reports = self._reports(checked, findings)
+        if any(each.fix and each.fix.safe for each in reports):
             try:
                 if checked.rests_on_settings:
                     trace.close()
@@ -236,6 +235,19 @@ class Checker:
                 checked.crashes.append(crash(job, "the check of the fixes", error))
         trace.close()
         return reports
+
+    def _reports(self, checked: Checked, findings: dict[str, list[Finding]]) -> list[Report]:
+        try:
+            findings = self._imported.new_here(findings, checked.job, checked.dependencies)
+        except Exception as error:
+            checked.crashes.append(crash(checked.job, "the analysis of an imported file", error))
+        reports = []
+        for code, found in findings.items():
+            try:
+                reports += merge(all_rules()[code].load(), found, checked.source) if found else []
+            except Exception as error:
+                checked.crashes.append(crash(checked.job, f"rule {code}", error))
+        return without_repeats(reports)
 
 
 def _safe_without_settings(

@@ -21,7 +21,18 @@ _WORDS = re.compile(
     re.IGNORECASE,
 )
 _OTHER_FRAMEWORKS = frozenset(
-    {"chainer", "jittor", "megengine", "mindspore", "mxnet", "oneflow", "paddle", "tinygrad"}
+    {
+        "chainer",
+        "jittor",
+        "megengine",
+        "mindspore",
+        "mxnet",
+        "oneflow",
+        "paddle",
+        "taichi",
+        "tinygrad",
+        "warp",
+    }
 )
 
 

@@ -15,6 +15,7 @@ from torchlint.syntax.mentions import mentions
 from torchlint.syntax.source import Source
 
 _WRAPPING = ("compile", "DataParallel", "DistributedDataParallel", "DDP")
+_TRAINING = ("backward", "step", "fit", "train")
 _MOST_SCRIPTS = 3
 
 
@@ -36,13 +37,18 @@ def _writers(m: Machine, files: set[str]) -> Iterator[Source]:
     for folder in m.imports.working_folders()[:1]:
         for module in closure.submodules(m.imports, ProjectModule(None, folder)).values():
             source = m.imports.source(module) if module.directory is None else None
-            if (
-                source is None
-                or source is m.source
-                or not source.calls_to(("save",) if m.is_exact else _WRAPPING)
-            ):
+            if source is None or source is m.source:
+                continue
+            if not (_may_save_weights(source) if m.is_exact else source.calls_to(_WRAPPING)):
                 continue
             named = mentions(source)
             own = os.path.splitext(os.path.basename(m.source.path))[0]
             if own not in named.names and files & set(map(os.path.basename, named.strings)):
                 yield source
+
+
+def _may_save_weights(source: Source) -> bool:
+    """A script that samples from a checkpoint names it too, and calls only `image.save(path)`."""
+    saves = source.calls_to(("save",))
+    takes_an_object = any(len(call.args) + len(call.keywords) > 1 for call in saves)
+    return takes_an_object or bool(saves and source.calls_to(_TRAINING))
