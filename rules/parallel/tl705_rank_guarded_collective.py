@@ -213,10 +213,18 @@ def _lone_jump(trace: Trace, event: Event) -> ast.stmt | None:
                 isinstance(branch, ast.If)
                 and isinstance(branch.body[-1], (ast.Break, ast.Continue, ast.Return))
                 and (not may_raise or is_under_a_test_of_processes(Site(trace.source, branch.body[-1])))
-                and any(frame.body is trace.source.body_around(branch) for frame in event.site.stack())
+                and _passes_over(Site(trace.source, branch.body[-1]), event)
             ):
                 return branch.body[-1]
     return None
+
+
+def _passes_over(jump: Site, event: Event) -> bool:
+    """A `break` skips only what is in its loop, or in that loop's `else`."""
+    loops = (each for each in jump.source.ancestors(jump.node) if isinstance(each, (ast.For, ast.While)))
+    left = jump.body if isinstance(jump.node, ast.Return) else next(loops, None)
+    frames = (frame for frame in event.site.stack() if frame.body is jump.body)
+    return any(outer is left for frame in frames for outer in frame.source.ancestors(frame.node))
 
 
 def _guarded_frame(trace: Trace, event: Event) -> tuple[Site, ast.If | None]:

@@ -2,6 +2,7 @@
 
 import ast
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from operator import attrgetter
 from typing import TypeVar
@@ -241,7 +242,8 @@ def _variables(trace: Trace, build: OptimizerBuilt, held: Weights) -> Iterator[R
                 for node in ast.walk(build.site.node)
             )
         else:
-            stood_for_held = (holder, key) in names
+            places = names.get((holder, key), ())
+            stood_for_held = any(holder or _is_same_variable(str(key), change.site, at) for at in places)
         if not stood_for_held or not _stands_alone(new, held) or not _left_out(trace, build, change, new):
             continue
         use = _use(trace, build, change)
@@ -264,10 +266,20 @@ def _variables(trace: Trace, build: OptimizerBuilt, held: Weights) -> Iterator[R
 
 def _names_of(
     trace: Trace, build: OptimizerBuilt, members: list[Role]
-) -> set[tuple[Object | None, Hashable]]:
-    """The variables and attributes, each with its holder, that stood for one of them before the build."""
-    stores = [each for each in trace.before(build, Stored) if each.key and _is_one_of(each.value, members)]
-    return {(None, member.value.label) for member in members} | {(each.holder, each.key) for each in stores}
+) -> dict[tuple[Object | None, Hashable], list[Site]]:
+    """The variables and attributes, each with its holder, that stood for one of them, and where they did."""
+    names: dict[tuple[Object | None, Hashable], list[Site]] = defaultdict(list)
+    for member in members:
+        names[None, member.value.label] += build.site.stack()
+    for each in trace.before(build, Stored):
+        if each.key and _is_one_of(each.value, members):
+            names[each.holder, each.key].append(each.site)
+    return names
+
+
+def _is_same_variable(name: str, first: Site, second: Site) -> bool:
+    binders = first.source.binders(name, first.node)
+    return first.source is second.source and binders == second.source.binders(name, second.node)
 
 
 def _bindings(trace: Trace, build: OptimizerBuilt) -> Iterator[tuple[Event, Object | None, Hashable, Value]]:

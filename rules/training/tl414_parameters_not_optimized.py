@@ -136,14 +136,22 @@ def _is_left_out(trace: Trace, layer: Module, built: OptimizerBuilt, optimizers:
     trained = {each.module for each in trace.all(ModeSet) if each.training}
     resting = {each.module for each in trace.all(ModeSet)} - trained
     # Initialising by hand leaves it new. Copying into it, or any later write, does not.
-    writes = (each for each in trace.all(Write) if each.index > built.index or "copy_" in each.site.code)
-    written = {(weight := without_alias(each.tensor)).stands_for or weight.module for each in writes}
+    writes = (each for each in trace.all(Write) if each.index > built.index or _copies(each))
+    written = {(weight := without_alias(each.tensor).base).stands_for or weight.module for each in writes}
     written |= {
         layer for each in trace.all(MemberSet) if each.module is layer and not _is_its_own_setup(each)
     }
     sources = (trace.source, *trace.sight.imported)
     is_written = not written.isdisjoint(around) or any(map(assigns_data, sources))
     return (loaded | flagged | resting).isdisjoint(around) and not is_written
+
+
+def _copies(write: Write) -> bool:
+    """As `weight.copy_(kernel)` and `weight.data[:] = kernel` do."""
+    operands = write.operation.operands if write.operation else []
+    return "copy_" in write.site.code or (
+        write.form == "item" and any(each.slot == "other" for each in operands)
+    )
 
 
 def _is_in_a_loss(layer: Module) -> bool:
