@@ -26,7 +26,7 @@ from typing import NamedTuple
 
 import recall_loops
 import recall_models
-from corpora import add_work_option, resolve
+from corpora import add_work_option, python_files, resolve
 from recall_optimizers import late_moves, unfiltered
 from recall_project import Project
 from recall_syntax import Mutation, says
@@ -161,11 +161,20 @@ def _no_bugs() -> set[tuple[str, ...]]:
     return {tuple(row.split("\t")[:2]) for row in rows}
 
 
+def _lift_waivers(root: Path) -> None:
+    """A comment that was meant for flake8's own checks would hide every finding in its file."""
+    for path in python_files(root):
+        text = path.read_bytes()
+        if b"# flake8: noqa" in text and not path.is_symlink():
+            path.write_bytes(text.replace(b"# flake8: noqa", b"#"))
+
+
 def measure(options: argparse.Namespace, folder: Path) -> list[Result]:
     warnings.simplefilter("ignore")  # of invalid escapes in old code
     results, no_bugs = [], _no_bugs()
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(shutil.copytree(folder, Path(scratch, folder.name), symlinks=True)).resolve()
+        _lift_waivers(root)
         project = Project(root)
         planted, files = list(all_mutants(project, options.rules)), list(map(str, project.trees))
         del project

@@ -125,6 +125,8 @@ def _may_be_in_wrong_mode(call: ModuleCalled, found: Found) -> bool:
 
 def _of_mode(trace: Trace, call: ModuleCalled) -> Iterator[Cause]:
     for event in reversed(trace.before(call, Escaped)):
+        if event.own_method and event.call is not None and _leaves_mode(event.call):
+            continue
         if (
             isinstance(event.role, Module)
             and event.role.overlaps(call.module)
@@ -141,6 +143,10 @@ def _of_mode(trace: Trace, call: ModuleCalled) -> Iterator[Cause]:
         yield Cause(call.site, "caller", call.module.name)
     elif call.module.built is not None and not call.module.is_from_library:
         yield Cause(call.site, "switched", call.module.name)
+
+
+def _leaves_mode(method: Call) -> bool:
+    return method.inner_names is None and not guesses.MAY_SET_MODE.fits(method.name)
 
 
 def _of_gradients(trace: Trace, found: Found) -> Iterator[Cause]:

@@ -25,6 +25,7 @@ from torchlint.model.core.sight import Loss, Sight
 from torchlint.model.core.sites import Site
 from torchlint.model.core.values import (
     NONE,
+    Bound,
     Choice,
     Class,
     Const,
@@ -333,6 +334,8 @@ class Machine:
     def _is_candidate(self, value: object) -> bool:
         if type(value) is Choice:
             return any(self._is_candidate(option) for _, option in value.options)
+        if type(value) is Bound and value.args:
+            return self._is_candidate(value.args[0])
         if type(value) is Object and value.operator == "vars":
             return self._is_candidate(value.operands[0])
         return isinstance(value, (Class, Function, Unit)) or (

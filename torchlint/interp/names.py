@@ -24,6 +24,7 @@ from torchlint.model.core.values import (
     Value,
 )
 from torchlint.project.imports import ProjectModule
+from torchlint.syntax.mentions import mentions
 
 if TYPE_CHECKING:
     from torchlint.interp.machine import Machine
@@ -145,13 +146,32 @@ def lookup(m: Machine, unit: Unit, name: str) -> Value | None:
     try:
         for star in reversed(unit.stars):
             origin = star.force() if type(star) is Lazy else star
-            found = lookup(m, origin, name) if type(origin) is Unit else None
+            found = (lookup(m, origin, name) or _listed(m, origin, name)) if type(origin) is Unit else None
             if found is not None:
                 unit.scope.names[name] = (TRUE, found, None)
                 return found
     finally:
         unit.asked.discard(f"*{name}")
     return None
+
+
+def _listed(m: Machine, package: Unit, name: str) -> Unit | None:
+    """A star import also imports the files that `__all__` names. A computed one is taken to name all."""
+    source = package.source
+    if source is None or package.location is None or package.location.directory is None:
+        return None
+    lists = inspection.binders(source.tree, source).get("__all__", ())
+    if not any(name in mentions(source, each).strings for each in lists):
+        if not (m.takes_settings and lists_its_files(package)):
+            return None
+        m.sight.rests_on_settings = True
+    child = m.imports.child(package.location, name)
+    return unit_at(m, child) if child is not None else None
+
+
+def lists_its_files(package: Unit) -> bool:
+    source = package.source
+    return bool(source and source.named(["__all__"]) and source.calls_to(["glob", "listdir", "iter_modules"]))
 
 
 def member(m: Machine, origin: Value, name: str) -> Value:

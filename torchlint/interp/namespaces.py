@@ -138,6 +138,11 @@ def evaluate_name(m: Machine, text: Value, node: ast.AST) -> Value | None:
         return found
 
     def offered() -> list[str]:
+        if readings(text)[-1][1] == f"{ANY}.{ANY}":
+            is_model = any(map(m.library.names_a_model, getattr(text, "operands", ())))
+            files = filter(m.library.may_be_a_model, _listed_files(m, unit) if is_model else ())
+            twice = (f"{name}.{name}" for name in files)
+            return [each for each in twice if type(cls := find(each)) is Class and cls.lookup("forward")]
         prefix = str(readings(text)[-1][1]).partition(ANY)[0].rpartition(".")[0]
         holder = find(prefix) if prefix else unit
         return (
@@ -147,7 +152,16 @@ def evaluate_name(m: Machine, text: Value, node: ast.AST) -> Value | None:
     if isinstance(constant(text), str):
         m.sight.rests_on_settings |= m.takes_settings
         return find(constant(text)) if m.takes_settings else None
-    return None if _is_used_as_an_instance(m.frame.source, node) else picks.pick(m, text, node, offered, find)
+    file, _, inside = str(readings(text)[-1][1]).partition(".")
+    may_build = file != inside and _is_used_as_an_instance(m.frame.source, node)
+    return None if may_build else picks.pick(m, text, node, offered, find)
+
+
+def _listed_files(m: Machine, unit: Unit) -> list[str]:
+    """Those that its star imports bring in, each of which holds a class of its own name."""
+    packages = (star for star in names.star_imports(m, unit) if type(star) is Unit)
+    listing = (each.location for each in packages if names.lists_its_files(each) and each.location)
+    return [name for location in listing for name in closure.submodules(m.imports, location)]
 
 
 def _is_used_as_an_instance(source: Source, node: ast.AST) -> bool:

@@ -65,7 +65,7 @@ REGISTRY = Guess("regist|model|arch|net|zoo|backbone|factor|builder|classes|trai
 NAMES_A_MODEL = Guess(
     "^(arch(itecture)?|(model|net|network|backbone)(_?(name|type|class|arch))?|class_name)$"
 )
-BESIDE_A_MODEL = Guess("(Loss|Sampler|Collate|Dataset|Loader|Scheduler|Meter|Logger)$", any_case=False)
+BESIDE_A_MODEL = Guess("([Ll]oss|Sampler|Collate|Dataset|Loader|Scheduler|Meter|Logger)$", any_case=False)
 LOADS_MODEL = Guess("load|pretrained|restore|checkpoint")
 MODULE_CLASS = Guess("(Module|Model)$", unless="DataModule", any_case=False)
 WHOLE_MODEL = Guess("(Model|Net|Network)$", any_case=False)
@@ -212,6 +212,7 @@ MAY_SWITCH_GRADIENTS = Guess("context|ctx|(?<!auto)grad")
 ABOUT_GRAD_MODE = Guess("grad|inference", any_case=False)
 MAY_SET_MODE = Guess(
     r"train|eval|mode(?!l)|fit|freez|test|valid|predict|infer|(?<!re)set|switch|phase|step|prepare|able",
+    unless="^(save|print|push)_|checkpointing|require_grads|embeddings$|xformers",
     any_case=False,
 )
 PREDICTS = Guess("(^|_)(predict|inference)$")

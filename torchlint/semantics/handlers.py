@@ -19,7 +19,7 @@ ORDER = (
     *("frameworks.framework_objects", "frameworks.behaviours", "frameworks.recognition", "frameworks.hooks"),
     *("frameworks.programs", "frameworks.trainers", "frameworks.accumulation", "frameworks.timm_models"),
     *("frameworks.library_models", "frameworks.profilers", "frameworks.saved_state", "tensors.grad_mode"),
-    *("frameworks.fvcore_registries", "frameworks.library_layers"),
+    *("frameworks.fvcore_registries", "frameworks.library_layers", "frameworks.own_classes"),
     *("training.loaders", "training.datasets", "modules.module_building", "training.schedulers"),
     "training.seeds",
     # A wrapper answers last: only for what the module in it has not.

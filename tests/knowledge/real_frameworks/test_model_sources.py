@@ -108,3 +108,28 @@ def test_a_profiler_leaves_all_layers_in_one_mode(package, run, mode):
     model = nn.Sequential(nn.Linear(4, 2), nn.Dropout().eval())
     run(pytest.importorskip(package), model)
     assert {each.training for each in model.modules()} == {mode}
+
+
+def test_a_subclass_is_built_with_the_further_arguments_and_left_in_eval_mode(transformers):
+    class Tagger(transformers.BertPreTrainedModel):
+        def __init__(self, config, width, depth=1):
+            super().__init__(config)
+            self.head = nn.Linear(width, depth)
+            self.post_init()
+
+    Tagger(transformers.BertConfig(), 3, 2).save_pretrained("tiny")
+    loaded = Tagger.from_pretrained("tiny", 3, depth=2)
+    assert loaded.head.weight.shape == (2, 3)
+    assert not loaded.head.training
+
+
+def test_the_hub_builds_a_class_from_its_saved_arguments_and_leaves_it_in_eval_mode():
+    class Net(nn.Module, pytest.importorskip("huggingface_hub").PyTorchModelHubMixin):
+        def __init__(self, width=1):
+            super().__init__()
+            self.head = nn.Linear(width, 1)
+
+    Net(3).save_pretrained("tiny")
+    loaded = Net.from_pretrained("tiny")
+    assert loaded.head.in_features == 3
+    assert loaded.head.training is starts_training("huggingface_hub", "from_pretrained")

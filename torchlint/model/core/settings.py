@@ -21,6 +21,7 @@ ANY = "\0"
 
 _MOST_READINGS = 128
 _DEPTH = 12
+_MOST_FIELDS = 2
 _UNREAD: Options[Any] = ((TRUE, ANY),)
 STRING_METHODS = frozenset(
     "lower upper strip lstrip rstrip title capitalize replace split rsplit partition rpartition".split()
@@ -162,7 +163,8 @@ def _joined(*parts: Any) -> str:
 
 def _filled(template: str, *parts: Any) -> str:
     """Only the plainest fields, so that no width can make a string of any size."""
-    for part in parts:
-        field = next(field for field in ("{}", "{0}", "%s", "{1}", "") if field in template)
-        template = template.replace(field, _joined(part), 1) if field else ANY
+    for position, part in enumerate(parts):
+        field = next(field for field in ("{}", f"{{{position}}}", "%s", "") if field in template)
+        count = _MOST_FIELDS if field[1:-1] else 1
+        template = template.replace(field, _joined(part), count) if field else ANY
     return template

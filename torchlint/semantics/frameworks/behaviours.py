@@ -231,6 +231,13 @@ def _scales_loss(s: TorchState, call: Call, receiver: Object | None, detail: str
     return loss and autograd.apply(s, OperationSpec("scale_loss"), [("self", loss)], call.site, call)
 
 
+@effect
+def _extends_mask(s: TorchState, call: Call, receiver: Object | None, detail: str) -> Value | None:
+    """It gets more dimensions, and stays on its device."""
+    mask = call.get(0, "attention_mask", "encoder_attention_mask")
+    return mask and autograd.apply(s, OperationSpec(call.name), [("self", mask)], call.site, call)
+
+
 def _all_weights(s: TorchState, module: Module) -> list[Held]:
     return [Held(TRUE, module_state.any_parameter(s, module), False, False)]
 

@@ -1,12 +1,16 @@
-"""Layers of libraries that are not in view: which of them have batch norm, and which hold the project's."""
+"""Layers of libraries that are not in view: which depend on the mode, and which hold the project's."""
 
 from __future__ import annotations
 
+import re
+
 from torchlint.knowledge import guesses
+from torchlint.knowledge.frameworks import is_foreign
 from torchlint.model.core.grades import GUESSED
 from torchlint.model.core.settings import usual
 from torchlint.model.core.values import Call, External, Mapping, Object, Value, contents
 from torchlint.model.torch.roles import Module
+from torchlint.semantics.frameworks import library_models
 from torchlint.semantics.modules import module_containers, module_tree
 from torchlint.semantics.registry import function, unseen
 from torchlint.semantics.state import TorchState
@@ -14,6 +18,7 @@ from torchlint.semantics.state import TorchState
 # mmcv 2.2: cnn/bricks/{norm,conv_module}.py. torchvision 0.29: ops/misc.py
 _MMCV_HOMES = ("mmcv.cnn", "mmcv.cnn.bricks")
 _MMCV_BATCH_NORMS = ("BN", "BN1d", "BN2d", "BN3d", "SyncBN")
+_PART_WITH_DROPOUT = re.compile(r"(?<!PreTrained)Model$|[a-z\d]For[A-Z]|(Encoder|Decoder|Stack|Layer|Block)$")
 _CONV_WITH_NORM = [
     f"torchvision.ops{home}.Conv{rank}NormActivation" for home in ("", ".misc") for rank in ("", "2d", "3d")
 ]
@@ -57,6 +62,31 @@ def _conv_with_norm(s: TorchState, call: Call) -> Value | None:
     is_default = norm is None and not call.open_keywords
     is_named = isinstance(norm, External) and guesses.BATCH_NORM_CLASS.fits(norm.name)
     return _with_batch_norm(s, call) if is_default or is_named else None
+
+
+@unseen
+def _from_a_config(s: TorchState, call: Call, receiver: Value | None, result: Object) -> bool | None:
+    """As `BertModel(config)` and `T5Stack(config, table)`, whose configs drop out unless told otherwise."""
+    if not s.m.takes_settings or s.m.is_exact or not isinstance(call.callee, External):
+        return None
+    package, name = call.name.partition(".")[0], call.name.rpartition(".")[2]
+    if package != "transformers" or not _PART_WITH_DROPOUT.search(name) or is_foreign(call.name):
+        return None
+    family = library_models.family_of(call.with_args([], {}), name)
+    if not family or _sets_a_rate(s, call.get(0, "config")):
+        return None
+    module = _opaque(s, call, result)
+    module.network, module.is_from_library = family, True
+    for value in call.values():
+        module_containers.register_all(s, module, value, call.node)
+    return False
+
+
+def _sets_a_rate(s: TorchState, config: Value | None) -> bool:
+    options = [each for _, each in s.m.options(config) if isinstance(each, Object)] if config else []
+    names = [name for each in options for name in each.attributes or ()]
+    names += [name for each in options if each.call for name in each.call.keywords]
+    return any("drop" in str(name) for name in names)
 
 
 @unseen

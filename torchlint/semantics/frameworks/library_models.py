@@ -16,7 +16,7 @@ from torchlint.semantics.registry import observer_of, unseen
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import devices, locations, precision
 
-_MODEL_CLASS = re.compile(
+MODEL_CLASS = re.compile(
     r"Model(For\w+|WithLMHead|WithProjection)?$|[a-z\d]For[A-Z]|^Autoencoder|^EfficientNet$"
 )
 _QUANTIZING_ARGUMENT = re.compile("load_in_|quantization")
@@ -48,12 +48,12 @@ def _from_library(s: TorchState, call: Call, receiver: Value | None, result: Obj
     if source is None:
         # Lightning puts the module on the device that the checkpoint was saved from.
         if name == "load_from_checkpoint":
-            _place_anywhere(s, module_tree.latent_module(s, result))
+            place_anywhere(s, module_tree.latent_module(s, result))
         return None
     if "Pipeline" in class_name:
         Driver(call.values()).attach(result)
         return None
-    if name.startswith("from_") and not _MODEL_CLASS.search(class_name):
+    if name.startswith("from_") and not MODEL_CLASS.search(class_name):
         return None
     module = module_tree.build(s, call, "", result)
     module.opaque = module.is_from_library = True
@@ -65,18 +65,25 @@ def _from_library(s: TorchState, call: Call, receiver: Value | None, result: Obj
     if not any("norm" in keyword for keyword in call.keywords):
         module.network = source.detail
     module_building.note_dropout(module, call)
-    if module.pretrained and not any("drop" in keyword or keyword == "config" for keyword in call.keywords):
-        module.family = _family(class_name, str(constant(call.get(0), "")))
+    module.family = family_of(call, class_name) if module.pretrained else ""
     module.pretrained |= bool(constant(call.get(None, "pretrained", "weights") or NO, True))
-    if _may_place(call):
-        _place_anywhere(s, module)
-    dtype = call.get(None, "torch_dtype", "dtype")
-    if dtype is not None and not any(_QUANTIZING_ARGUMENT.search(keyword) for keyword in call.keywords):
-        precision.note_dtype(s, module, call, [dtype])
+    follow_arguments(s, module, call)
     return False
 
 
-def _family(class_name: str, checkpoint: str) -> str:
+def follow_arguments(s: TorchState, module: Module, call: Call) -> None:
+    """Those that give a device or a dtype."""
+    if _may_place(call):
+        place_anywhere(s, module)
+    dtype = call.get(None, "torch_dtype", "dtype")
+    if dtype is not None and not any(_QUANTIZING_ARGUMENT.search(keyword) for keyword in call.keywords):
+        precision.note_dtype(s, module, call, [dtype])
+
+
+def family_of(call: Call, class_name: str) -> str:
+    if any("drop" in keyword or keyword == "config" for keyword in call.keywords):
+        return ""
+    checkpoint = str(constant(call.get(0), ""))
     name = (checkpoint.rpartition("/")[2] if class_name.startswith("Auto") else class_name).lower()
     return next((kind for start, kind in FAMILIES.items() if name.startswith(start)), "")
 
@@ -116,9 +123,9 @@ def _adapt(s: TorchState, module: Module, call: Call, trains: Guard) -> None:
     if len(bases) == 1 and bases[0][1].built is not None and not _may_place(call):
         module.place = bases[0][1].place.copy()
     else:
-        _place_anywhere(s, module)
+        place_anywhere(s, module)
 
 
-def _place_anywhere(s: TorchState, module: Module) -> None:
+def place_anywhere(s: TorchState, module: Module) -> None:
     module.built = None
     module_tree.place(s, module, locations.SOMEWHERE)

@@ -81,6 +81,12 @@ def set_mode(s: TorchState, module: Module, training: Guard, site: Site) -> None
                 m.write(inner.training, None, None)
 
 
+def start_in_eval_mode(s: TorchState, module: Module) -> None:
+    """As `set_mode`, where it is no choice of the script's."""
+    for part in module.subtree():
+        s.m.write(part.training, False, None)
+
+
 def _is_all_in_mode(s: TorchState, whole: Module, training: Guard) -> bool:
     path = s.m.path
     parts = (part for part in whole.subtree() if part.stands_for is None)

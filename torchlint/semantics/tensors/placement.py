@@ -44,6 +44,7 @@ _TENSOR_PACKAGES = (
     "torch.linalg",
     "torch.fft",
     "torch.special",
+    "torch.sparse",
     "torchvision.utils",
     "einops",
     "torch_scatter",
@@ -279,6 +280,11 @@ def _after_unseen_module(
                 _emit(s, operation, item, None, on_gpu(places), places, takes_scalars=False)
         return places
     moved_inputs = [item for item in inputs if away_from_cpu(item[1])]
+    if module.value.cls is None and s.forward.outer is not None:
+        masks = [value for name, value in call.keywords.items() if name.endswith("attention_mask")]
+        given = [each for value in masks for _, each in roles(value, Tensor)]
+        for item in (each for each in inputs if each[0].tensor in given and away_from_cpu(places)):
+            _emit(s, operation, item, None, away_from_cpu(places), places, takes_scalars=False)
     if _may_copy_back(module):
         return locations.SOMEWHERE
     if moved_inputs and module.confirmed and away_from_cpu(places):

@@ -248,7 +248,7 @@ def _state_dict(s: TorchState, owner: Role | Object, call: Call) -> Value:
 @method(Optimizer, "load_state_dict")
 @method(Object, "load_state_dict")
 @method(Tensor, "load_state_dict")
-def _load_state_dict(s: TorchState, owner: Role | Object, call: Call) -> Value:
+def load_state_dict(s: TorchState, owner: Role | Object, call: Call) -> Value:
     state, result = call.get(0, "state_dict"), Object(call.node)
     result.call = call
     value = _value_of(owner)
