@@ -40,10 +40,25 @@ def mode_matters(trace: Trace, call: ModuleCalled) -> bool:
         module.opaque and not module.copy_of for module in called
     ):
         return True
-    if not layer_kinds.is_fully_seen(call.module):
+    if not layer_kinds.is_fully_seen(call.module) or _is_beside_what_follows_the_mode(trace, call):
         return True
     # cuDNN refuses the backward pass of a recurrent layer in eval mode.
     return bool(on_gpu(call.places)) and any(map(layer_kinds.is_recurrent, called))
+
+
+def _is_beside_what_follows_the_mode(trace: Trace, call: ModuleCalled) -> bool:
+    """It is one of the layers that `model.get_loss(batch)` runs. A dropout that is off joins no graph."""
+    entry = module_use.caller_outside(call)
+    if entry is call.site or not call.in_eval_mode:
+        return False
+    named = layer_kinds.mentions_of(call.module.lineage()[-1].value.cls)
+    reads_it = any("training" in each.attributes for each in named)
+    return reads_it or entry.node in trace.shared(_entries_that_follow_the_mode)
+
+
+def _entries_that_follow_the_mode(trace: Trace) -> set[ast.AST]:
+    asleep = (each for each in trace.shared(module_use.Uses).calls if each.in_eval_mode and each.grad_enabled)
+    return {module_use.caller_outside(each).node for each in asleep if layer_kinds.mode_effect(each.module)}
 
 
 def updates(trace: Trace, call: ModuleCalled, backward: Backward) -> bool:

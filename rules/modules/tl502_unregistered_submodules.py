@@ -18,7 +18,7 @@ from torchlint.api import (
 )
 
 from ..shared import layer_kinds
-from . import registration_edits, unregistered
+from . import active_layers, registration_edits, unregistered
 
 _RELATED_SHOWN = 4
 
@@ -61,15 +61,25 @@ def _is_unseen_layer(trace: Trace, layer: Module) -> bool:
     if value.operator == "element" and getattr(whole := value.operands[0], "is_parameter", False):
         is_called = value in trace.shared(unregistered.called_values)
         return is_called and guesses.GIVEN_LAYERS.fits(*whole.clues)
+    if value.is_parameter and value.cls is None and value in trace.shared(unregistered.called_values):
+        return guesses.GIVEN_LAYER.fits(*value.clues)
     if value.cls is not None and layer.built and guesses.LAYER_CLASS.fits(*value.cls.unseen_bases):
         return layer.opaque
     if layer.value.cls is not None or layer.layer in ("Sequential", "ModuleList", "ModuleDict"):
-        return any(layer_kinds.is_named_like_layer(part.value) for part in layer_kinds.parts_of(layer)[1:])
+        parts = layer_kinds.parts_of(layer)[1:]
+        return any(
+            layer_kinds.is_named_like_layer(each.value) or _is_cut_from_a_network(each) for each in parts
+        )
     if made is None or made.node not in trace.shared(_called_products):
         return False
     if made.name == "copy.deepcopy":
         return not layer_kinds.is_fully_seen(layer)
     return layer_kinds.is_named_like_layer(layer.value) and not made.name.endswith("from_pretrained")
+
+
+def _is_cut_from_a_network(part: Module) -> bool:
+    network = active_layers.network_around(part)
+    return network is not None and bool(network.network)
 
 
 def _called_products(trace: Trace) -> set[ast.AST]:

@@ -102,7 +102,9 @@ def _route(call: ModuleCalled) -> tuple[ast.AST, ...]:
 
 def _never_woken(trace: Trace) -> Iterator[Finding]:
     """`from_pretrained` gives a model in eval mode. Whoever sets its mode at all has chosen it."""
-    asleep = {call.module: call for call in reversed(trace.all(ModuleCalled)) if call.module.family}
+    asleep = {
+        call.module: call for call in reversed(trace.all(ModuleCalled)) if call.module.family == "dropout"
+    }
     uses = trace.shared(module_use.Uses)
     for module in asleep:
         if any(change.module.overlaps(module) for change in trace.all(ModeSet, hypothetical=True)):

@@ -114,11 +114,18 @@ def _is_left_to_torch(trace: Trace, holding: Holding) -> bool:
             if holding.plain.name in found.attributes:
                 # A container cannot be called, so this is a candidate of a factory that does not fit here.
                 is_misfit = holding.plain.name in found.methods and _is_from_elsewhere(holding)
-                if is_misfit or guesses.LISTS_PARAMETERS.fits(method.name):
+                lists_them = guesses.LISTS_PARAMETERS.fits(method.name)
+                if is_misfit or (lists_them and not _takes_for_a_module(source, method, holding.plain.name)):
                     return False
                 used = used or not _only_helps_to_build(source, base.definition, method)
     called = trace.shared(called_values)
     return used or any(item in called for _, item in holding.items)
+
+
+def _takes_for_a_module(source: Source, method: ast.FunctionDef, name: str) -> bool:
+    """As `self.layers.parameters()` does, which a plain container has not."""
+    listed = (each for each in source.nodes_beside(ast.Attribute, method) if each.attr.endswith("parameters"))
+    return any(isinstance(each.value, ast.Attribute) and each.value.attr == name for each in listed)
 
 
 def _only_helps_to_build(source: Source, cls: ast.AST, method: ast.FunctionDef) -> bool:

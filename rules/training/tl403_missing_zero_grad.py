@@ -88,7 +88,7 @@ def _is_never_cleared(updates: Updates, backward: Backward, step: Stepped) -> bo
         inside = [e for e in updates.earlier(step) if step.site.node in [f.node for f in e.site.stack()]]
         cured = any(isinstance(event, GradientsCleared) or is_unseen(event) for event in inside)
         return step.optimizer.kind == "LBFGS" and not cured
-    return _is_own_update(updates, step) and updates.trace.proves(backward, step)
+    return _is_own_update(updates, step, backward) and updates.trace.proves(backward, step)
 
 
 def _is_one_update(iteration: Iteration, step: Stepped, backward: Backward) -> bool:
@@ -101,7 +101,7 @@ def _is_one_update(iteration: Iteration, step: Stepped, backward: Backward) -> b
     return (loop.passes == 1 and not (loop.summarised and loop.once)) or (is_within_batch and is_periodic)
 
 
-def _is_own_update(updates: Updates, step: Stepped) -> bool:
+def _is_own_update(updates: Updates, step: Stepped, backward: Backward) -> bool:
     """A method for one update, of a class that built the optimizer and nowhere clears anything."""
     run, built = step.run, step.optimizer.built
     cls = run.instance.cls if run.kind == "method" and run.instance else None
@@ -118,14 +118,31 @@ def _is_own_update(updates: Updates, step: Stepped) -> bool:
     clears = [event for event in events if isinstance(event, GradientsCleared)]
     # A base class that we cannot see leaves the clearing to a method that does it for its other optimizer.
     clears_another = any(each.run is run and each.owner in stepped for each in clears)
-    if not (owns_it or is_manual or clears_another):
+    # So it does for one that steps every few calls: the base cannot know when.
+    accumulates = bool(interval_tests(step, beyond=backward))
+    if not (owns_it or is_manual or clears_another or accumulates):
         return False
     others = {
         getattr(each.site.node, "func", None) for each in clears if each.owner in stepped - {step.optimizer}
     }
+    others |= {each for source in _sources_of(cls) for each in _clears_of_others(source, step)}
     if any(_may_clear_elsewhere(source, cls, others) for source in _sources_of(cls)):
         return False
     return not any(is_unseen(each) or _may_clear(updates, each, step.optimizer, stepped) for each in events)
+
+
+def _clears_of_others(source: Source, step: Stepped) -> Iterator[ast.AST]:
+    """Each `self.other.zero_grad` where the file has `self.other.step`, if this step is spelled so."""
+    own = _attribute_of_self(getattr(step.site.node, "func", None))
+    stepping = set(map(_attribute_of_self, source.named(["step"]))) - {own, ""} if own else set()
+    return (each for each in source.named(["zero_grad"]) if _attribute_of_self(each) in stepping)
+
+
+def _attribute_of_self(method: ast.AST | None) -> str:
+    match method:
+        case ast.Attribute(ast.Attribute(ast.Name("self"), name)):
+            return name
+    return ""
 
 
 def _builds_later(cls: Class, optimizer: Optimizer) -> bool:
@@ -246,8 +263,14 @@ def _is_for_first_pass(cure: Event, cures: list[Event], iteration: Iteration) ->
 
 
 def _is_vague(cure: Event) -> bool:
+    if isinstance(cure, Write):
+        return isinstance(getattr(cure.site.node, "op", None), ast.Mult) and not _is_by_literal(cure)
     call = cure.call if isinstance(cure, (Escaped, UnseenCall)) else None
     return call is not None and not guesses.MAY_CLEAR_GRADIENTS.fits(call.name.rpartition(".")[2])
+
+
+def _is_by_literal(scaling: Write) -> bool:
+    return isinstance(getattr(scaling.site.node, "value", None), ast.Constant)
 
 
 def _leaves_a_part(updates: Updates, backward: Backward, step: Stepped, cures: list[Event]) -> bool:

@@ -57,6 +57,8 @@ def causes_in(trace: Trace, found: Found) -> list[Cause]:
         causes = [*_of_models(trace, found)]
         if found.kind == TRAINING:
             causes += [*_of_gradients(trace, found), *_of_sampler(trace, found)]
+    if unseen := next((each for each in causes if each.kind in ("model", "part", "step")), None):
+        causes += [Cause(unseen.site, "config", f"{name} does not parse") for name in trace.sight.unreadable]
     for site, kind, subject, start in trace.sight.losses:
         is_near = start in found.span or (subject == "__init__" and start < found.span.start)
         if {"budget": is_near, "config": bool(causes)}.get(kind, start < found.span.stop):
@@ -98,7 +100,7 @@ def _of_models(trace: Trace, found: Found) -> Iterator[Cause]:
                 is_whole = is_outermost or is_unseen(whole)
                 name = module.value.label or _of_call("", call.call).subject
                 yield _of_origin("model" if is_whole else "part", module.value, name, call)
-            elif not library.network and not library.pretrained and _may_be_in_wrong_mode(call, found):
+            elif not library.network and _may_be_in_wrong_mode(call, found, library):
                 yield _of_origin("layers", library.value, library.name, call)
         elif (
             call.outer is None
@@ -109,7 +111,7 @@ def _of_models(trace: Trace, found: Found) -> Iterator[Cause]:
     for event in filter(runs_unseen_method, trace.during(found.span, Escaped)):
         model = event.role
         if isinstance(model, Module) and not any(part.is_from_library for part in model.lineage()):
-            yield _of_origin("model", model.value, model.name, event)
+            yield _of_origin("model", model.value, model.value.label or event.site.code, event)
 
 
 def _is_layer(module: Module) -> bool:
@@ -119,7 +121,9 @@ def _is_layer(module: Module) -> bool:
     return is_model(module) or guesses.LAYER_CLASS.fits(name) or guesses.LAYER.fits(*module.clues)
 
 
-def _may_be_in_wrong_mode(call: ModuleCalled, found: Found) -> bool:
+def _may_be_in_wrong_mode(call: ModuleCalled, found: Found, library: Module) -> bool:
+    if library.pretrained and (found.kind == TRAINING or not call.in_train_mode):
+        return False  # it stays as it was loaded
     return not call.guard.implies(call.in_train_mode if found.kind == TRAINING else call.in_eval_mode)
 
 

@@ -359,7 +359,7 @@ def _run_body(
     node, home = function.definition, function.scope
     assert home.unit.source is not None
     caller, start, first = m.frame, m.path, len(m.events)
-    first_write = len(m.journal)
+    first_write, updates = len(m.journal), m.updates
     frame = m.frame = machine.Frame(home.unit.source, home, None if entry else call.site, caller)
     frame.function, frame.on_yield = function, on_yield
     frame.receiver = call.args[0] if call.args else None
@@ -389,8 +389,9 @@ def _run_body(
         exits.pop()()
     m.frame = caller
     if not frame.returns:
-        # It raised on every path. Our picture of its arguments is more likely wrong than the program.
-        return unseen(m, call, None) if not entry else NONE
+        # It raised on every path. Our picture of its arguments is more likely wrong than the program,
+        # unless it trained first and then left the process.
+        return NONE if entry or m.updates > updates else unseen(m, call, None)
     is_tangled = after is not start and _is_worth_forgetting(m, frame, start, after, first)
     m.path = start if is_tangled and on_yield is None else after
     if m.path is not after:

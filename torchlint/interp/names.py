@@ -267,6 +267,8 @@ def unit_at(m: Machine, location: ProjectModule) -> Unit:
             m.space.sources.append(source)
             m.sight.imported.append(source)
             m.library.imported(source)
+        elif location.file is not None and len(m.units) <= budgets.IMPORTED_FILES:
+            m.sight.unreadable.append(os.path.basename(location.file))
     return m.units[key]
 
 

@@ -41,6 +41,7 @@ KIND_BY_BASE = {name: kind for kind, name in _FORMS["base"]}
 RUNNERS = tuple(name for _, name in _FORMS["runner"])
 """How the name of an unknown object ends if its `backward(loss)` is a framework's."""
 
+ANY_FAMILY = "any"
 FAMILIES = {start: "" if kind == "unknown" else kind for kind, start in _FORMS["family"]}
 """What a family of pretrained models has that follows the mode, by how its names begin."""
 

@@ -118,6 +118,7 @@ LAYER = Guess(
     any_case=False,
 )
 GIVEN_LAYERS = Guess("(^|_)(layers|blocks|stages|heads|experts|modules)$")
+GIVEN_LAYER = Guess("^(en|de)coder_layer$|^(layer|block)$")
 LOSS_CLASS = Guess("Loss|Criterion", any_case=False)
 PLAIN_LOSS = Guess(r"^(criterion|loss_?(f|fn|fct|func|function))$")
 LOSS_SETTING = Guess("weight|average|reduc|ignore|margin")

@@ -196,3 +196,19 @@ def test_a_model_that_is_run_through_a_method_out_of_view_is_a_gap(tmp_path):
     )
     assert [loop["kind"] for loop in loops] == ["training", "evaluation"]
     assert all("`model` is made by code that is not in view" in loop["gaps"][0]["reason"] for loop in loops)
+
+
+def test_an_imported_file_that_does_not_parse_is_named(tmp_path):
+    script = "import nets\n" + WHOLE.replace("nn.Linear(4, 4)", "nets.Net()")
+    work = workspace(tmp_path, {"train.py": script, "nets.py": "class Net(nn.Module]:\n"})
+    assert "nets.py does not parse; mend that file" in work.run("train.py", "--coverage").stdout
+
+
+def test_a_loaded_model_of_unknown_layers_that_is_evaluated_in_training_mode_is_a_gap(tmp_path):
+    script = (
+        "from transformers import AutoModelForCausalLM\n"
+        "model = AutoModelForCausalLM.from_pretrained(name)\n{}\n"
+        "with torch.no_grad():\n    for x in rows:\n        print(model(x))\n"
+    )
+    assert "followed whole" in workspace(tmp_path, {"a.py": script.format("")}).run("--coverage").stdout
+    assert "TL506" in workspace(tmp_path, {"a.py": script.format("model.train()")}).run("--coverage").stdout

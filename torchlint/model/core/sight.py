@@ -51,6 +51,8 @@ class Sight:
         """For the statements of the checked file."""
         self.imported: list[Source] = []
         """The other files that were read."""
+        self.unreadable: list[str] = []
+        """The names of the imported files that do not parse."""
         self.entered: list[Entered] = []
         self.values_elsewhere: dict[ast.AST, list[Value]] = defaultdict(list)
         """What the expressions of other files evaluated to."""

@@ -72,21 +72,14 @@ def _from_a_config(s: TorchState, call: Call, receiver: Value | None, result: Ob
     package, name = call.name.partition(".")[0], call.name.rpartition(".")[2]
     if package != "transformers" or not _PART_WITH_DROPOUT.search(name) or is_foreign(call.name):
         return None
-    family = library_models.family_of(call.with_args([], {}), name)
-    if not family or _sets_a_rate(s, call.get(0, "config")):
+    family = library_models.family_of(s, call, name, call.get(0, "config"))
+    if not family:
         return None
     module = _opaque(s, call, result)
     module.network, module.is_from_library = family, True
     for value in call.values():
         module_containers.register_all(s, module, value, call.node)
     return False
-
-
-def _sets_a_rate(s: TorchState, config: Value | None) -> bool:
-    options = [each for _, each in s.m.options(config) if isinstance(each, Object)] if config else []
-    names = [name for each in options for name in each.attributes or ()]
-    names += [name for each in options if each.call for name in each.call.keywords]
-    return any("drop" in str(name) for name in names)
 
 
 @unseen

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 
 from torchlint.interp import conditions
-from torchlint.knowledge.frameworks import FAMILIES, MODELS, is_foreign
+from torchlint.knowledge.frameworks import ANY_FAMILY, FAMILIES, MODELS, is_foreign
 from torchlint.model.core.guards import Guard
+from torchlint.model.core.settings import has_settings, usual
 from torchlint.model.core.values import NO, Call, Class, External, Object, Value, constant, roles
 from torchlint.model.torch.modules import ParametersSwapped
 from torchlint.model.torch.roles import Module
@@ -18,6 +19,9 @@ from torchlint.semantics.tensors import devices, locations, precision
 
 MODEL_CLASS = re.compile(
     r"Model(For\w+|WithLMHead|WithProjection)?$|[a-z\d]For[A-Z]|^Autoencoder|^EfficientNet$"
+)
+_HEAD_OF_AN_ENCODER = re.compile(
+    "For((Token|Sequence)Classification|MultipleChoice|QuestionAnswering|MaskedLM)$"
 )
 _QUANTIZING_ARGUMENT = re.compile("load_in_|quantization")
 _PLACING_ARGUMENT = re.compile(r"load_in_|quantization|tp_plan|^\*\*")
@@ -65,7 +69,7 @@ def _from_library(s: TorchState, call: Call, receiver: Value | None, result: Obj
     if not any("norm" in keyword for keyword in call.keywords):
         module.network = source.detail
     module_building.note_dropout(module, call)
-    module.family = family_of(call, class_name) if module.pretrained else ""
+    module.family = family_of(s, call, class_name, call.get(None, "config")) if module.pretrained else ""
     module.pretrained |= bool(constant(call.get(None, "pretrained", "weights") or NO, True))
     follow_arguments(s, module, call)
     return False
@@ -80,19 +84,32 @@ def follow_arguments(s: TorchState, module: Module, call: Call) -> None:
         precision.note_dtype(s, module, call, [dtype])
 
 
-def family_of(call: Call, class_name: str) -> str:
-    if any("drop" in keyword or keyword == "config" for keyword in call.keywords):
+def family_of(s: TorchState, call: Call, class_name: str, config: Value | None) -> str:
+    """What its layers do in training mode. `ANY_FAMILY` where the user names one of the encoders."""
+    if any("drop" in keyword for keyword in call.keywords) or _sets_a_rate(s, config):
         return ""
-    checkpoint = str(constant(call.get(0), ""))
-    name = (checkpoint.rpartition("/")[2] if class_name.startswith("Auto") else class_name).lower()
-    return next((kind for start, kind in FAMILIES.items() if name.startswith(start)), "")
+    name = class_name
+    if class_name.startswith("Auto") and (checkpoint := call.get(0, "pretrained_model_name_or_path")):
+        if s.m.takes_settings and has_settings(checkpoint):
+            s.m.sight.rests_on_settings = True
+            if usual(checkpoint) is None:
+                return ANY_FAMILY if _HEAD_OF_AN_ENCODER.search(class_name) else ""
+        name = str(usual(checkpoint) if s.m.takes_settings else constant(checkpoint)).rpartition("/")[2]
+    return next((kind for start, kind in FAMILIES.items() if name.lower().startswith(start)), "")
+
+
+def _sets_a_rate(s: TorchState, config: Value | None) -> bool:
+    options = [each for _, each in s.m.options(config) if isinstance(each, Object)] if config else []
+    names = [name for each in options for name in each.attributes or ()]
+    names += [name for each in options if each.call for name in each.call.keywords]
+    return any("drop" in str(name) for name in names)
 
 
 @observer_of("method", Module, "train")
 def _woken(s: TorchState, module: Module, call: Call) -> None:
     """It was loaded in eval mode, so its dropout matters only to a script that calls `train()`."""
     for part in module.subtree():
-        part.network = part.network or part.family
+        part.network = part.network or ("dropout" if part.family == ANY_FAMILY else part.family)
 
 
 def _adapter_trains(s: TorchState, call: Call, name: str, class_name: str) -> Guard:

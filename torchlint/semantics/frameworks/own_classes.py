@@ -31,7 +31,7 @@ def _from_pretrained(s: TorchState, cls: Object, call: Call) -> Value | None:
     if module is None:
         return None
     module.pretrained = True
-    module.family = library_models.family_of(call, base.rpartition(".")[2])
+    module.family = library_models.family_of(s, call, base.rpartition(".")[2], call.get(None, "config"))
     module_state.start_in_eval_mode(s, module)
     library_models.follow_arguments(s, module, call)
     return module.value

@@ -187,5 +187,8 @@ def _entry(
 def _is_run_by_hand(function: Function) -> bool:
     """Only autograd switches gradients off for a `backward`, which a `forward` may hand out to debug it."""
     source = function.scope.unit.source
-    named = source.named(["backward"]) if source and function.name == "backward" else ()
-    return any(isinstance(each, ast.Attribute) and getattr(each.value, "id", "") == "ctx" for each in named)
+    if source is None or function.name != "backward" or function.owner_class is None:
+        return False
+    named = (each for each in source.named(["backward"]) if isinstance(each, ast.Attribute))
+    on_context = (each for each in named if getattr(each.value, "id", "") == "ctx")
+    return any(function.owner_class.definition in source.ancestors(each) for each in on_context)

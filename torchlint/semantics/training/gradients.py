@@ -97,7 +97,8 @@ def _zero(s: TorchState, tensor: Tensor, call: Call) -> Value | None:
 
 @setter(Tensor, "grad", "_grad")
 def _set_gradient(s: TorchState, tensor: Tensor, name: str, value: Value, node: ast.AST) -> bool:
-    s.m.emit(GradientsCleared(tensor), node)
+    if not _is_from_itself(s, node):
+        s.m.emit(GradientsCleared(tensor), node)
     return True
 
 
@@ -125,10 +126,22 @@ def _is_from_itself(s: TorchState, target: ast.AST) -> bool:
     """`p.grad.data = all_reduce(p.grad.data)` keeps what has piled up, and `zeros_like(p.grad)` does not."""
     source = s.m.frame.source
     statement = source.parent(target)
-    if not isinstance(statement, ast.Assign) or not isinstance(statement.value, ast.Call):
+    if not isinstance(statement, ast.Assign):
         return False
+    if not isinstance(statement.value, ast.Call):
+        return isinstance(statement.value, ast.BinOp) and _keeps(statement.value, target)
     named = mentions(source, statement.value)
     return "grad" in named.attributes and guesses.MAY_COMMUNICATE.fits(*named.words)
+
+
+def _keeps(sum_: ast.expr, gradient: ast.AST) -> bool:
+    """As `p.grad * factor + noise` does. A literal factor may be zero, or a decay in place of clearing."""
+    match sum_:
+        case ast.BinOp(left, ast.Add(), right):
+            return _keeps(left, gradient) or _keeps(right, gradient)
+        case ast.BinOp(left, ast.Mult() | ast.Div(), factor):
+            return not isinstance(factor, ast.Constant) and _keeps(left, gradient)
+    return ast.unparse(sum_) == ast.unparse(gradient)
 
 
 @observer("torch._foreach_zero_")

@@ -94,11 +94,12 @@ def _for_optimizer(s: TorchState, scaler: Scaler, call: Call, action: Callable[[
         optimizer = _wrapped_by(value) or optimizers.as_optimizer(s, value)
         if optimizer is not None:
             action(optimizer)
-        else:
+        elif value is not NONE or value is given:  # one that may be None is set by then, or this raises
             escapes.escape(s.m, value, call)
             s.m.emit(Escaped(scaler, call), call.site)  # it acted, though on what we cannot say
 
-    s.m.each(call.get(0, "optimizer") or NONE, act)
+    given = call.get(0, "optimizer") or NONE
+    s.m.each(given, act)
     return NONE
 
 
