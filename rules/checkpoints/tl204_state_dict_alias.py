@@ -14,6 +14,7 @@ from torchlint.api import (
     Related,
     Saved,
     Site,
+    Source,
     StateDict,
     StateLoaded,
     StateTaken,
@@ -30,6 +31,7 @@ from torchlint.api import (
     rule,
     same_code,
     telling_name,
+    variables,
 )
 
 from ..shared.naming import scope_of
@@ -277,13 +279,23 @@ def _is_read_elsewhere(trace: Trace, event: Event, target: ast.expr) -> bool:
         ]
     elif isinstance(target, ast.Name):
         readers = [
-            n for n in source.nodes(ast.Name) if n.id == target.id and target in source.binders(n.id, n)
+            each
+            for each in variables.reads_of(source, target.id, target)
+            if not _follows_its_own_assignment(source, each)
         ]
     else:
         return False
     return isinstance(block, ast.If) and any(
         isinstance(node.ctx, ast.Load) and block not in source.ancestors(node) for node in readers
     )
+
+
+def _follows_its_own_assignment(source: Source, read: ast.Name) -> bool:
+    """The statement just before it sets the variable, as where a script saves in two places."""
+    statement = source.statement(read)
+    block = source.block(statement)
+    earlier = block[: block.index(statement)][-1:]
+    return any(getattr(at, "id", "") == read.id for each in earlier for at in getattr(each, "targets", ()))
 
 
 def _deep_copy(node: ast.AST) -> Fix | None:

@@ -18,6 +18,7 @@ from torchlint.semantics.modules import module_state, module_tree
 from torchlint.semantics.registry import method, protocol
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import autograd, devices, locations, precision, tensor_sources
+from torchlint.syntax.calls import last_name
 
 _MOVES = ("to", "cuda", "cpu")
 _CASTS = ("type", "type_as", "half", "double", "float", "bfloat16")
@@ -106,6 +107,9 @@ def _move_unsettled(s: TorchState, value: Object, call: Call) -> Value:
     """Record both meanings: a module moves itself, and a tensor gives a copy. Later use tells which."""
     if not unsettled.is_unsettled(value):
         return Object(call.node)
+    user = call.site.source.parent(call.node)
+    if isinstance(user, ast.Call) and last_name(user.func) == "Parameter" and autograd.as_tensor(s, value):
+        return _converted(s, value, call)
     module = module_tree.latent_module(s, value)
     if call.name in _MOVES:
         module_state.move(s, module, call)
