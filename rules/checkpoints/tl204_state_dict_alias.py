@@ -14,7 +14,6 @@ from torchlint.api import (
     Related,
     Saved,
     Site,
-    Source,
     StateDict,
     StateLoaded,
     StateTaken,
@@ -278,24 +277,12 @@ def _is_read_elsewhere(trace: Trace, event: Event, target: ast.expr) -> bool:
             n for n in source.nodes(ast.Attribute) if n.attr == target.attr
         ]
     elif isinstance(target, ast.Name):
-        readers = [
-            each
-            for each in variables.reads_of(source, target.id, target)
-            if not _follows_its_own_assignment(source, each)
-        ]
+        readers = list(variables.reads_after(source, target.id, target))
     else:
         return False
     return isinstance(block, ast.If) and any(
         isinstance(node.ctx, ast.Load) and block not in source.ancestors(node) for node in readers
     )
-
-
-def _follows_its_own_assignment(source: Source, read: ast.Name) -> bool:
-    """The statement just before it sets the variable, as where a script saves in two places."""
-    statement = source.statement(read)
-    block = source.block(statement)
-    earlier = block[: block.index(statement)][-1:]
-    return any(getattr(at, "id", "") == read.id for each in earlier for at in getattr(each, "targets", ()))
 
 
 def _deep_copy(node: ast.AST) -> Fix | None:
