@@ -304,6 +304,7 @@ class _Search:
             later.holder is stored.holder
             and later.key == stored.key
             and later.site.node is not stored.site.node
+            and not _is_cast(getattr(later.site.statement, "value", None), stored.key)
             and self.trace.possible(later, stored)
             for later in self.trace.between(stored, meeting, Stored)
         )
@@ -410,7 +411,15 @@ def _replaces(source: Source, node: ast.AST, stored: Stored) -> bool:
         return False
     value = getattr(source.parent(node), "value", None)
     is_update = isinstance(value, ast.BinOp) and attribute in mentions(source, value).attributes
+    is_update = is_update or _is_cast(value, attribute)
     return not is_update or _mentions_a_move(source, source.statement(node))
+
+
+def _is_cast(value: ast.AST | None, attribute: object) -> bool:
+    match value:
+        case ast.Call(ast.Attribute(ast.Attribute(attr=name), "half" | "float" | "double" | "bfloat16")):
+            return name == attribute
+    return False
 
 
 def _assigns(node: ast.AST, attribute: object) -> bool:

@@ -189,7 +189,7 @@ def _sources(iterable: Value | None) -> Iterator[Value]:
 
 def _evaluates(trace: Trace, call: ModuleCalled, loop: Loop) -> bool:
     if (
-        _is_over_data(loop)
+        _is_for_evaluating(loop)
         or not call.guard.meets(call.grad_enabled)
         or call.guard.implies(call.in_eval_mode)
     ):

@@ -212,3 +212,9 @@ def test_a_loaded_model_of_unknown_layers_that_is_evaluated_in_training_mode_is_
     )
     assert "followed whole" in workspace(tmp_path, {"a.py": script.format("")}).run("--coverage").stdout
     assert "TL506" in workspace(tmp_path, {"a.py": script.format("model.train()")}).run("--coverage").stdout
+
+
+def test_a_function_that_predicts_with_gradients_on_is_listed(tmp_path):
+    script = "def get_predictions(model, data):\n    for x in data.batches():\n        print(model(x))\n"
+    report = workspace(tmp_path, {"a.py": script}).run("--coverage").stdout
+    assert "evaluation loop, partly followed" in report and "TL506" in report

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+
 from torchlint.knowledge import guesses
 from torchlint.model.core.events import Escaped, UnseenCall
 from torchlint.model.core.values import External, Object, Value
@@ -30,6 +32,8 @@ def may_touch_gradients(event: UnseenCall) -> bool:
     if not inherited and not guesses.MAY_TOUCH_GRADIENTS.fits(name or getattr(call.callee, "hint", "")):
         return False
     spelled = getattr(getattr(call.node, "func", None), "value", None)
+    while isinstance(spelled, ast.Subscript):
+        spelled = spelled.value
     clues = [*(receiver.clues if receiver else ()), *([last_name(spelled)] if spelled else ())]
     return not guesses.LOGGING.fits(name) and not guesses.STEPS_SOMETHING_ELSE.fits(*clues)
 

@@ -23,6 +23,7 @@ SOMEWHERE: Options[Place] = ((TRUE, UNKNOWN_PLACE),)
 _FOLLOWING: Options[Place] = ((TRUE, WITH_MODULE),)
 
 
+_OF_PREDICTIONS = ("Loss", "Softmax", "CosineSimilarity")
 _STEPS = ("forward", "training_step", "validation_step", "test_step", "predict_step")
 
 
@@ -85,7 +86,10 @@ def _is_placed(module: Module) -> bool:
     if not mentions(source, cls.definition).attributes.isdisjoint(("device", "cuda", "register_buffer")):
         return True
     return (guesses.LOSS.fits(cls.name) or not guesses.TRANSFORM.fits(cls.name)) and (
-        guesses.MODEL_PART.fits(cls.name) or _has_weights(module) or _is_file_of_layers(source)
+        guesses.MODEL_PART.fits(cls.name)
+        or _has_weights(module)
+        or any(part.layer.endswith(_OF_PREDICTIONS) for part in module.subtree())
+        or _is_file_of_layers(source)
     )
 
 
