@@ -218,6 +218,7 @@ def loose_layers(trace: Trace, holding: Holding) -> Iterator[Module]:
         if (
             not isinstance(layer, Module)
             or layer.stands_for
+            or (layer.built is not None and layer.built.name == "get_submodule")
             or layer.built_in is not holder.built_in
             or layer.holds(holder)
             or care.is_deliberate(layer)

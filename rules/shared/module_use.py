@@ -28,6 +28,7 @@ from torchlint.api import (
     Trace,
     UnseenCall,
     Value,
+    Write,
     calls,
     contents,
     layers,
@@ -117,7 +118,19 @@ class Uses:
             seen.add(operation)
             for operand in operation.operands:
                 pending += operand.history
+                if not with_graph:
+                    writes = self._writes.get(operand.tensor.base, ())
+                    pending += [each for each in writes if each.index < operation.index]
         return {call for call in map(self.call_around, seen) if call is not None}
+
+    @cached_property
+    def _writes(self) -> dict[Tensor, list[Operation]]:
+        """Also those without gradients, which are no part of a tensor's history."""
+        found: dict[Tensor, list[Operation]] = defaultdict(list)
+        for write in self.trace.all(Write):
+            if write.operation is not None and write.form == "item":
+                found[write.tensor.base].append(write.operation)
+        return dict(found)
 
     def next_backward(self, call: ModuleCalled) -> Backward | None:
         """The first real backward pass after a call, whether or not it goes through that call."""

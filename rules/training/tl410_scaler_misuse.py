@@ -258,17 +258,15 @@ def _missing_update(updates: Updates) -> Iterator[Misuse]:
                 else:
                     follows = scaling.coincide(trace, first, event)
                 if follows and (
-                    _always_repeats(trace, first, event, cures) or scaling.can_skip(first, first, cures)
+                    _always_repeats(trace, first, event) or scaling.can_skip(first, first, cures)
                 ):
                     yield _repeated(updates, first, event, cures)
                 break
 
 
-def _always_repeats(trace: Trace, first: Event, second: Event, cures: list[Event]) -> bool:
+def _always_repeats(trace: Trace, first: Event, second: Event) -> bool:
     """Where nothing updates at all, it does not matter in which passes the call is made."""
-    return (
-        first.site.node is second.site.node and not cures and not trace.all(ScalerUpdated, hypothetical=True)
-    )
+    return first.site.node is second.site.node and not trace.all(ScalerUpdated, hypothetical=True)
 
 
 def _are_two(one: Scaler | None, other: Scaler | None) -> bool:

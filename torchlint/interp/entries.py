@@ -30,6 +30,7 @@ _DRIVING = ("train", "fit", "evaluate", "validate", "instantiate", "Trainer", "p
 _LOOPING = ("fit", "train", "run", "learn", "train_loop", "run_loop", "__call__")
 _PLAIN_BASES = (["builtins.object"], ["torch.nn.Module"], ["abc.ABC"])
 """With any other, a framework calls the methods."""
+_CALLERS_COUNTED = 4
 _STEPS = ("training_step", "train_step", "compute_loss")
 
 
@@ -151,6 +152,22 @@ def _is_in_a_model(source: Source, node: ast.AST) -> bool:
     return any(getattr(member, "name", "") == "forward" for cls in classes for member in cls.body)
 
 
+def _call_depths(source: Source, methods: list[Function]) -> dict[str, int]:
+    """How many calls through `self` can lead to each method from another. Callers give real arguments."""
+    depths = dict.fromkeys((method.name for method in methods), 0)
+    calls_made = [
+        (method.name, name)
+        for method in methods
+        if method.name != "__init__" and method.scope.unit.source is source
+        for name in inspection.own_methods_called(method.definition, source)
+        if name in depths and name != method.name
+    ]
+    for _ in range(_CALLERS_COUNTED):
+        for caller, callee in calls_made:
+            depths[callee] = min(max(depths[callee], depths[caller] + 1), _CALLERS_COUNTED)
+    return depths
+
+
 class _Entries:
     def __init__(self, m: Machine) -> None:
         self.m = m
@@ -222,9 +239,11 @@ class _Entries:
 
     def _unreached(self, cls: Class) -> Iterator[Function]:
         own = [entry[1] for entry in cls.scope.names.values() if isinstance(entry[1], Function)]
+        depths = _call_depths(self.m.source, own)
         own.sort(
             key=lambda method: (
                 method.name != "forward",
+                depths[method.name],
                 has_name(self.m.source, method.name),
                 method.name[0] == "_",
             )

@@ -235,3 +235,13 @@ def is_abstract(node: ast.AST, source: Source) -> bool:
 def is_registered_model(definition: ast.AST) -> bool:
     """One of many that only build a model of another size, whatever else their file does."""
     return any(last_name(each) == "register_model" for each in getattr(definition, "decorator_list", []))
+
+
+@kept_with_node
+def own_methods_called(definition: ast.AST, source: Source) -> set[str]:
+    callees = (call.func for call in source.nodes_beside(ast.Call, definition))
+    return {
+        each.attr
+        for each in callees
+        if type(each) is ast.Attribute and getattr(each.value, "id", "") == "self"
+    }
