@@ -76,6 +76,8 @@ def _in_train_mode(trace: Trace) -> Iterator[_Evaluation]:
         reason = evaluations.worth_evaluating(trace, call, model)
         if reason is None or train_mode_uses.is_part_of_training(trace, call):
             continue
+        if train_mode_uses.checks_its_statistics(call):
+            continue
         if not train_mode_uses.samples_on_purpose(trace, call):
             note = "the script sets its mode here" if effect == "unseen" else f"the {effect} is here"
             yield _Evaluation(call, site, effect, reason, [Related(layer, note)])

@@ -22,6 +22,7 @@ from torchlint.api import (
     guesses,
     mentions,
     roles,
+    same_code,
 )
 
 from ..shared import module_use
@@ -149,6 +150,17 @@ def _maker(uses: module_use.Uses, operation: Operation | None, depth: int = 3) -
         return None
     earlier = (_maker(uses, operand.tensor.origin, depth - 1) for operand in operation.operands[::-1])
     return uses.call_around(operation) or next(filter(None, earlier), None)
+
+
+def checks_its_statistics(call: ModuleCalled) -> bool:
+    """The script reads the running statistics of the layer that it called, so it wants them updated."""
+    node, source = call.site.node, call.site.source
+    return isinstance(node, ast.Call) and any(
+        read.attr in ("running_mean", "running_var")
+        and read.lineno > node.lineno
+        and same_code(read.value, node.func)
+        for read in source.nodes(ast.Attribute)
+    )
 
 
 def samples_on_purpose(trace: Trace, call: ModuleCalled) -> bool:

@@ -367,7 +367,7 @@ def _picks_a_layer(atom: Atom) -> bool:
 def _stands_for_none(made: MadeOnCpu, meeting: DevicesMet) -> bool:
     """Nothing computes with `torch.empty(0)` on any device. It can only be joined to something."""
     match made.site.node, meeting.site.node:
-        case _, ast.Call(joiner) if calls.last_name(joiner).startswith(("cat", "concat")):
+        case _, ast.Call(joiner) if calls.last_name(joiner).startswith(("cat", "concat", "vstack", "hstack")):
             return False
         case ast.Call(args=[ast.Constant(0), *_] | [ast.Tuple([ast.Constant(0), *_]), *_]), _:
             return made.name in ("empty", "zeros")
