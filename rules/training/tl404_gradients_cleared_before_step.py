@@ -186,9 +186,21 @@ def _follows_a_step(updates: Updates, clear: GradientsCleared, optimizer: Optimi
 
 def _may_open_group(clear: GradientsCleared, step: Stepped) -> bool:
     """Under a test of its own, like `seen == 0`, that surely holds in a first pass. The next pass tells."""
-    test, iteration = clear.site.source.parent(clear.site.statement), clear.iteration
+    statement, iteration = clear.site.statement, clear.iteration
+    parent = clear.site.source.parent(statement)
+    earlier = takewhile(lambda line: line is not statement, clear.site.source.block(statement))
+    if clear.site.function is not step.site.function and any(map(_leaves_unless_zero, earlier)):
+        return True
     is_first = iteration is not None and iteration.number == 0 and iteration.loop.passes > 1
-    return is_first and isinstance(test, ast.If) and test not in step.site.source.ancestors(step.site.node)
+    is_tested = isinstance(parent, ast.If) and parent not in step.site.source.ancestors(step.site.node)
+    return is_first and is_tested
+
+
+def _leaves_unless_zero(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.If(ast.Compare(_, [ast.NotEq() | ast.Gt()], [ast.Constant(0)]), [*_, ast.Return()]):
+            return True
+    return False
 
 
 def _counts_across(step: Stepped, backward: Backward, outer: ast.AST) -> bool:
