@@ -202,9 +202,16 @@ for epoch in range(9):
 """
 
 
-@pytest.mark.parametrize(("noqa", "verdict"), [("", "found"), ("# flake8: noqa\n", "missed")])
-def test_recall_plants_the_everyday_bugs_and_can_miss_them(module, noqa, verdict, tmp_path):
-    (tmp_path / "train.py").write_text(noqa + EVERYDAY)
+@pytest.mark.parametrize(
+    ("script", "verdict"),
+    [
+        pytest.param(EVERYDAY, "found", id="plain"),
+        pytest.param("# flake8: noqa\n" + EVERYDAY, "found", id="a waiver of the file is lifted"),
+        pytest.param(EVERYDAY.replace("\n", "  # noqa\n"), "missed", id="every line is silenced"),
+    ],
+)
+def test_recall_plants_the_everyday_bugs_and_can_miss_them(module, script, verdict, tmp_path):
+    (tmp_path / "train.py").write_text(script)
     rules = ["TL103", "TL403", "TL410", "TL502", "TL505", "TL506", "TL509", "TL704"]
     results = module("recall").measure(argparse.Namespace(rules=rules, sample=1, keep=None), tmp_path)
     assert [(each.rule, each.verdict) for each in results] == [(rule, verdict) for rule in rules]
