@@ -96,7 +96,7 @@ def _subscript(m: Machine, node: ast.Subscript) -> Value:
 def _switch(m: Machine, node: ast.Subscript, chosen: Value) -> Value:
     """`["small", "large"][0]` is a setting, which the user changes by its index."""
     is_name = type(chosen) is Const and type(chosen.value) is str and type(node.slice) is ast.Constant
-    if not is_name or m.is_exact or not m.takes_settings or not m.trains:
+    if not is_name or not m.may_guess or not m.trains:
         return chosen
     if node not in m.switches:
         option = m.switches[node] = Object(node)

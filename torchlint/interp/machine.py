@@ -170,6 +170,11 @@ class Machine:
         self.epoch = 0
         self.journal: list[tuple[dict[Any, Any] | object, Any, Any]] = []
 
+    @property
+    def may_guess(self) -> bool:
+        """Whether no proof and no size will rest on this walk."""
+        return self.takes_settings and not self.is_exact
+
     @cached_property
     def closure(self) -> list[tuple[ProjectModule, Outline]]:
         return imported_modules(self.imports, self.source)

@@ -128,7 +128,7 @@ def local_variables(m: Machine, node: ast.AST) -> Value:
 
 def evaluate_name(m: Machine, text: Value, node: ast.AST) -> Value | None:
     """`eval(name)`, for a plain or dotted name."""
-    unit = m.frame.scope.unit
+    unit, pattern = m.frame.scope.unit, str(readings(text)[-1][1])
 
     def find(dotted: str) -> Value | None:
         first, *rest = dotted.split(".")
@@ -138,12 +138,12 @@ def evaluate_name(m: Machine, text: Value, node: ast.AST) -> Value | None:
         return found
 
     def offered() -> list[str]:
-        if readings(text)[-1][1] == f"{ANY}.{ANY}":
+        if pattern == f"{ANY}.{ANY}":
             is_model = any(map(m.library.names_a_model, getattr(text, "operands", ())))
             files = filter(m.library.may_be_a_model, _listed_files(m, unit) if is_model else ())
             twice = (f"{name}.{name}" for name in files)
             return [each for each in twice if type(cls := find(each)) is Class and cls.lookup("forward")]
-        prefix = str(readings(text)[-1][1]).partition(ANY)[0].rpartition(".")[0]
+        prefix = pattern.partition(ANY)[0].rpartition(".")[0]
         holder = find(prefix) if prefix else unit
         return (
             [f"{prefix}.{name}".lstrip(".") for name in _offered(m, holder)] if type(holder) is Unit else []
@@ -152,7 +152,7 @@ def evaluate_name(m: Machine, text: Value, node: ast.AST) -> Value | None:
     if isinstance(constant(text), str):
         m.sight.rests_on_settings |= m.takes_settings
         return find(constant(text)) if m.takes_settings else None
-    file, _, inside = str(readings(text)[-1][1]).partition(".")
+    file, _, inside = pattern.partition(".")
     may_build = file != inside and _is_used_as_an_instance(m.frame.source, node)
     return None if may_build else picks.pick(m, text, node, offered, find)
 

@@ -32,7 +32,7 @@ def _opaque(s: TorchState, call: Call, value: Object | None = None) -> Module:
 
 
 def _with_batch_norm(s: TorchState, call: Call) -> Value | None:
-    if not s.m.takes_settings or s.m.is_exact:
+    if not s.m.may_guess:
         return None
     module = _opaque(s, call)
     module.network, module.is_from_library = "batch-norm", True
@@ -67,7 +67,7 @@ def _conv_with_norm(s: TorchState, call: Call) -> Value | None:
 @unseen
 def _from_a_config(s: TorchState, call: Call, receiver: Value | None, result: Object) -> bool | None:
     """As `BertModel(config)` and `T5Stack(config, table)`, whose configs drop out unless told otherwise."""
-    if not s.m.takes_settings or s.m.is_exact or not isinstance(call.callee, External):
+    if not s.m.may_guess or not isinstance(call.callee, External):
         return None
     package, name = call.name.partition(".")[0], call.name.rpartition(".")[2]
     if package != "transformers" or not _PART_WITH_DROPOUT.search(name) or is_foreign(call.name):
@@ -77,21 +77,19 @@ def _from_a_config(s: TorchState, call: Call, receiver: Value | None, result: Ob
         return None
     module = _opaque(s, call, result)
     module.network, module.is_from_library = family, True
-    for value in call.values():
-        module_containers.register_all(s, module, value, call.node)
+    module_containers.register_arguments(s, module, call)
     return False
 
 
 @unseen
 def _around_own_layers(s: TorchState, call: Call, receiver: Value | None, result: Object) -> bool | None:
     """As `GINConv(mlp)` and `SparseSequential(conv, norm)`, which register what they are given and run it."""
-    if not s.m.takes_settings or s.m.is_exact or not isinstance(call.callee, External):
+    if not s.m.may_guess or not isinstance(call.callee, External):
         return None
     given = [item.role for value in call.values() for _, item in contents(value) if item.role is not None]
     is_layer = guesses.HOLDS_LAYERS.fits(call.name) and not call.name.startswith("torch.")
     if not is_layer or not given or not all(isinstance(role, Module) for role in given):
         return None
     module = _opaque(s, call, result)
-    for value in call.values():
-        module_containers.register_all(s, module, value, call.node)
+    module_containers.register_arguments(s, module, call)
     return False

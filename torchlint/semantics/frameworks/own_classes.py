@@ -1,4 +1,7 @@
-"""A class of the project's that a library builds and fills, as `MyBert.from_pretrained(name)` does."""
+"""A class of the project's that a library builds and fills, as `MyBert.from_pretrained(name)` does.
+
+The saved arguments are not in view, so no size and no proof may rest on the result.
+"""
 
 from __future__ import annotations
 
@@ -19,10 +22,11 @@ _SAVES_ITS_ARGUMENTS = re.compile(r"\.(ModelMixin|PyTorchModelHubMixin)$|^diffus
 
 @method(Object, "from_pretrained")
 def _from_pretrained(s: TorchState, cls: Object, call: Call) -> Value | None:
-    base = next(filter(_loads_models, cls.unseen_bases), None) if type(cls) is Class else None
-    if base is None or not _may_build(s):
+    if type(cls) is not Class or not s.m.may_guess:
         return None
-    assert type(cls) is Class
+    base = next(filter(_loads_models, cls.unseen_bases), None)
+    if base is None:
+        return None
     if _SAVES_ITS_ARGUMENTS.search(base):
         module = _built(s, cls, call, [], has_more=True)
     else:
@@ -40,7 +44,7 @@ def _from_pretrained(s: TorchState, cls: Object, call: Call) -> Value | None:
 @method(Object, "load_from_checkpoint")
 def _from_checkpoint(s: TorchState, cls: Object, call: Call) -> Value | None:
     """Lightning leaves it in training mode, on the device that the checkpoint was saved from."""
-    if type(cls) is not Class or framework_objects.kind_of_class(cls) != "lightning" or not _may_build(s):
+    if type(cls) is not Class or framework_objects.kind_of_class(cls) != "lightning" or not s.m.may_guess:
         return None
     module = _built(s, cls, call, [], has_more=True)
     if module is not None:
@@ -52,11 +56,6 @@ def _loads_models(base: str) -> bool:
     source = MODELS.get((base.partition(".")[0], "from_pretrained"))
     is_model = library_models.MODEL_CLASS.search(base) or base.endswith(("ModelMixin", "ModelHubMixin"))
     return source is not None and source.effect == "eval" and bool(is_model) and not is_foreign(base)
-
-
-def _may_build(s: TorchState) -> bool:
-    """The saved arguments are not in view, so no size and no proof may rest on the result."""
-    return s.m.takes_settings and not s.m.is_exact
 
 
 def _saved_setting(call: Call) -> Object:

@@ -123,8 +123,7 @@ def _init(s: TorchState, module: Module, call: Call) -> Value | None:
         note_dropout(module, call)
         if _is_a_resnet(module, call):
             module.network = "batch-norm"
-        for value in call.values():
-            module_containers.register_all(s, module, value, call.node)
+        module_containers.register_arguments(s, module, call)
     return NONE
 
 

@@ -73,6 +73,11 @@ def _make_parameters(s: TorchState, module: Module, node: ast.AST) -> None:
                 m.put(layers.entries, key, m.fork(value, converted), layers.born)
 
 
+def register_arguments(s: TorchState, module: Module, call: Call) -> None:
+    for value in call.values():
+        register_all(s, module, value, call.node)
+
+
 def register_all(s: TorchState, module: Module, value: Value, node: ast.AST) -> None:
     if module.layer in PARAMETER_CONTAINERS and module.layers is not None:
         _make_parameters(s, module, node)

@@ -20,7 +20,7 @@ from torchlint.semantics.registry import function, getter, method, observer, obs
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import autograd
 from torchlint.semantics.training import optimizers
-from torchlint.syntax.mentions import mentions
+from torchlint.syntax.mentions import mentions, same_code
 
 _CLIPPERS = ("clip_grad_norm_", "clip_grad_norm", "clip_grad_value_", "clip_grads_with_norm_")
 
@@ -141,7 +141,7 @@ def _keeps(sum_: ast.expr, gradient: ast.AST) -> bool:
             return _keeps(left, gradient) or _keeps(right, gradient)
         case ast.BinOp(left, ast.Mult() | ast.Div(), factor):
             return not isinstance(factor, ast.Constant) and _keeps(left, gradient)
-    return ast.unparse(sum_) == ast.unparse(gradient)
+    return same_code(sum_, gradient)
 
 
 @observer("torch._foreach_zero_")
