@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from torchlint.api import (
     TRUE,
     ArrayTaken,
+    AtomKind,
     Backward,
     CheckpointFiles,
     Finding,
@@ -18,7 +19,6 @@ from torchlint.api import (
     Trace,
     edits,
     finding_at,
-    guesses,
     has_name,
     is_surely_gpu,
     on_gpu,
@@ -40,7 +40,7 @@ def check(trace: Trace) -> Iterator[Finding]:
         by_call.setdefault(event.site.node, []).append(event)
     for events in by_call.values():
         live = next((taken for taken in events if _needs_grad(trace, taken)), None)
-        if live and not all(each.needs_grad for each in events) and _is_chosen_by_size(live):
+        if live and not all(each.needs_grad for each in events) and _is_chosen_in_a_helper(live):
             live = None
         moved = next((taken for taken in events if _is_on_gpu(trace, taken)), None)
         taken = live or moved
@@ -64,14 +64,14 @@ def _is_passed_on(taken: ArrayTaken) -> bool:
     return method is not None and method.name == "numpy" and taken.site.caller is None
 
 
-def _is_chosen_by_size(taken: ArrayTaken) -> bool:
-    """A helper has a branch for each size of its input, and we do not know which one this call took."""
+def _is_chosen_in_a_helper(taken: ArrayTaken) -> bool:
+    """By a test that we cannot decide, such as of a size, and that may always go the other way."""
     around = {frame.function for frame in taken.site.stack()}
     return any(
         atom.source is not None
         and atom.origin is not None
         and atom.source.enclosing_function(atom.origin) not in around
-        and guesses.ASKS_SIZE.fits(*atom.clues)
+        and atom.kind is AtomKind.OPAQUE
         for atom in taken.guard.atoms
     )
 

@@ -9,7 +9,6 @@ from torchlint.api import (
     Class,
     Const,
     Escaped,
-    External,
     Function,
     Guard,
     Loader,
@@ -144,7 +143,7 @@ def only_looked_at(trace: Trace, call: ModuleCalled) -> Guard:
     is_scoring = guesses.ONLY_SCORES.fits(getattr(entry.function, "name", ""))
     runs_once = call.run.kind == "module" and call.iteration is None
     is_scoring = is_scoring or (runs_once and trace.shared(_only_infers))
-    is_scoring = is_scoring or any(_is_held_out(each.loop.iterable) for each in call.iterations)
+    is_scoring = is_scoring or any(is_held_out(each.loop.iterable) for each in call.iterations)
     handed_over = trace.shared(_given_to_train) if is_scoring else uses.graph_handed_over
     return FALSE if call in handed_over else call.guard
 
@@ -180,24 +179,6 @@ def _pass_of(call: ModuleCalled) -> ast.AST:
     while site.caller is not None and getattr(site.function, "name", "") == "forward":
         site = site.caller
     return site.node
-
-
-def switch_of_unseen_model(trace: Trace, call: ModuleCalled) -> Site | None:
-    """A script that calls `train()` on a model of its own project takes the mode to matter.
-
-    A library's model is left to the coverage report, since the script may be written for another one.
-    """
-    uses, model = trace.shared(module_use.Uses), call.module.unwrapped()
-    made = model.value.call
-    if call.guard.meets(call.grad_enabled) or not model.opaque or model.value.cls is not None:
-        return None
-    if model.copy_of or model.is_from_library or (made is not None and isinstance(made.callee, External)):
-        return None
-    is_over_data = any(_is_loader(each.loop.iterable) for each in call.iterations)
-    is_named = any(guesses.ONLY_SCORES.fits(getattr(at.function, "name", "")) for at in call.site.stack())
-    changes = uses.mode_changes(call)
-    is_evaluation = (is_over_data or is_named) and follows_training(trace, call)
-    return changes[0].site if changes and is_evaluation and trace.proves(call.in_train_mode, call) else None
 
 
 def whole_block(site: Site) -> ast.stmt:
@@ -287,7 +268,7 @@ def worth_evaluating(trace: Trace, call: ModuleCalled, root: Module) -> list[Rel
     named = any(
         guesses.EVALUATING_FUNCTION.fits(getattr(frame.function, "name", "")) for frame in call.site.stack()
     )
-    over_data = any(_is_loader(it.loop.iterable) for it in call.iterations)
+    over_data = any(is_loader(it.loop.iterable) for it in call.iterations)
     is_for_real = (named or over_data) and not _is_given_noise(trace, call)
     return built if is_for_real or _is_expected_to_repeat(trace, call) else None
 
@@ -327,11 +308,11 @@ def _loaders(iterable: Value | None) -> Iterator[Value]:
                 yield from _loaders(operand)
 
 
-def _is_loader(iterable: Value | None) -> bool:
+def is_loader(iterable: Value | None) -> bool:
     return any(_loaders(iterable))
 
 
-def _is_held_out(iterable: Value | None) -> bool:
+def is_held_out(iterable: Value | None) -> bool:
     loaders = list(_loaders(iterable))
     return bool(loaders) and all(guesses.EVALUATION_DATA.fits(*each.clues) for each in loaders)
 

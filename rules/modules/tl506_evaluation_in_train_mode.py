@@ -7,7 +7,7 @@ from typing import NamedTuple
 from torchlint.api import Finding, Module, ModuleCalled, Related, Site, Trace, finding_at, rule
 
 from ..shared import module_use
-from . import active_layers, evaluations, mode_repairs, train_mode_uses
+from . import active_layers, evaluations, mode_repairs, train_mode_uses, unseen_layers
 
 _DAMAGE = {
     "dropout": "its dropout makes the results random",
@@ -67,7 +67,7 @@ def _in_train_mode(trace: Trace) -> Iterator[_Evaluation]:
             evaluating &= in_train_mode
         effect, layer = active_layers.active_layer(trace, call, evaluating)
         if layer is None:
-            effect, layer = "unseen", evaluations.switch_of_unseen_model(trace, call)
+            effect, layer = "unseen", unseen_layers.telling_switch(trace, call)
         site = module_use.caller_outside(call)
         if layer is None:
             continue

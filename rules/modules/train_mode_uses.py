@@ -55,7 +55,7 @@ def is_part_of_training(trace: Trace, call: ModuleCalled) -> bool:
                 return bool(uses.backwards)
             if isinstance(event, ModuleCalled) and event in uses.differentiated and _repeats(call, event):
                 return True
-    if _is_switched_back(trace, call):
+    if is_switched_back(trace, call):
         return False
     function = call.site.function
     draws = function is not None and guesses.DRAWS_SAMPLES.fits(*mentions(call.site.source, function).names)
@@ -90,13 +90,14 @@ def _is_beside_a_trained_call(trace: Trace, call: ModuleCalled) -> bool:
     )
 
 
-def _is_switched_back(trace: Trace, call: ModuleCalled) -> bool:
+def is_switched_back(trace: Trace, call: ModuleCalled) -> bool:
     """A function that ends with `train()` and trains nothing takes itself to have run in eval mode."""
     site = module_use.caller_outside(call)
     change = next((each for each in trace.after(call, ModeSet) if each.module.overlaps(call.module)), None)
     if change is None or not change.training or site.function is None or site.caller is None:
         return False
-    return change.site.caller is site.caller and change.site.statement is site.function.body[-1]
+    ending = site.function.body[-2 if isinstance(site.function.body[-1], ast.Return) else -1 :]
+    return change.site.caller is site.caller and change.site.statement in ending
 
 
 def is_transductive(layer: Module) -> bool:

@@ -69,6 +69,7 @@ BESIDE_A_MODEL = Guess("([Ll]oss|Sampler|Collate|Dataset|Loader|Scheduler|Meter|
 LOADS_MODEL = Guess("load|pretrained|restore|checkpoint")
 MODULE_CLASS = Guess("(Module|Model)$", unless="DataModule", any_case=False)
 WHOLE_MODEL = Guess("(Model|Net|Network)$", any_case=False)
+NETWORK = Guess(r"(model|net|network|(en|de)coder|backbone|transformer|bert|visual)\d*$", unless="pos|time")
 TAKES_DATA = Guess(r"Time\w*(Encod|Embed)|Targets?(Gen\w*)?$|Anchor|Matcher|Assigner", any_case=False)
 WRAPPER_CLASS = Guess("Parallel|DP|Wrap|Averaged", any_case=False)
 PARALLEL_CLASS = Guess(r"^(?!torch\.).*(DataParallel|DDP)$", unless="shard", any_case=False)
@@ -99,7 +100,6 @@ EMA = Guess("(^|_)ema(_|$)")
 DROP_LAYER = Guess(r"Drop(Path|Block|out|Connect)|StochasticDepth", any_case=False)
 DROP_PATH = Guess("^DropPath$", any_case=False)
 FROM_TRANSFORMS = Guess(r"transforms\.", any_case=False)
-ASKS_SIZE = Guess("^(shape|size|dim|ndim)$", any_case=False)
 TRANSFORM = Guess(
     "transform(?!er)|augment|crop|flip|^random|mel|spec|collat|preprocess|resize|normalize|dataset|extract"
 )

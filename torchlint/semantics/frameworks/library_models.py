@@ -116,9 +116,13 @@ def _adapter_trains(s: TorchState, call: Call, name: str, class_name: str) -> Gu
     if name == "from_pretrained":
         trainable = call.get(2 if class_name.startswith("Auto") else 3, "is_trainable")
         return conditions.truth(s.m, trainable or NO, call.node)
-    config = call.get(1, "peft_config")
-    made = config.call if isinstance(config, Object) else None
+    made = _adapter_config(call)
     return ~conditions.truth(s.m, (made and made.get(None, "inference_mode")) or NO, call.node)
+
+
+def _adapter_config(call: Call) -> Call | None:
+    config = call.get(1, "peft_config")
+    return config.call if isinstance(config, Object) else None
 
 
 def _adapt(s: TorchState, module: Module, call: Call, trains: Guard) -> None:
@@ -137,6 +141,10 @@ def _adapt(s: TorchState, module: Module, call: Call, trains: Guard) -> None:
         for tensor in part.tensors.values():
             s.m.change(tensor, "needs_grad", tensor.needs_grad & ~s.m.path)
     module_state.forget_mode(s, module)
+    if len(bases) == 1:
+        module.network, module.family = bases[0][1].network, bases[0][1].family
+    if (made := _adapter_config(call)) and usual(made.get(None, "lora_dropout")):
+        module.network = module.network or "dropout"
     if len(bases) == 1 and bases[0][1].built is not None and not _may_place(call):
         module.place = bases[0][1].place.copy()
     else:

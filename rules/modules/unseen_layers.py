@@ -1,0 +1,53 @@
+"""Evaluations of a model whose layers are out of sight, where the script shows that the mode matters."""
+
+from torchlint.api import External, Module, ModuleCalled, Site, Trace, guesses
+
+from ..shared import layer_kinds, module_use
+from . import evaluations, train_mode_uses
+
+
+def telling_switch(trace: Trace, call: ModuleCalled) -> Site | None:
+    """The `train()` that the evaluation runs under. Who writes one takes the mode to matter."""
+    changes = trace.shared(module_use.Uses).mode_changes(call)
+    if not changes or not _hides_layers(trace, call) or not _is_plainly_an_evaluation(call):
+        return None
+    is_left_on = evaluations.follows_training(trace, call) or train_mode_uses.is_switched_back(trace, call)
+    return changes[0].site if is_left_on and trace.proves(call.in_train_mode, call) else None
+
+
+def _is_plainly_an_evaluation(call: ModuleCalled) -> bool:
+    iterables = [each.loop.iterable for each in call.iterations]
+    if call.guard.meets(call.grad_enabled):
+        return any(map(evaluations.is_held_out, iterables))
+    names = (getattr(frame.function, "name", "") for frame in call.site.stack())
+    return any(map(evaluations.is_loader, iterables)) or guesses.ONLY_SCORES.fits(*names)
+
+
+def _hides_layers(trace: Trace, call: ModuleCalled) -> bool:
+    model = call.module.unwrapped()
+    if _is_unseen(model):
+        return _is_of_the_project(model)
+    inside = trace.shared(module_use.Uses).within(call)
+    return any(
+        _is_unseen(each.module) and _is_a_network(each.module) and trace.possible(each.in_train_mode, each)
+        for each in inside
+        if isinstance(each, ModuleCalled)
+    )
+
+
+def _is_unseen(module: Module) -> bool:
+    """A library's known model is left to the coverage report: the script may be written for another one."""
+    return module.opaque and module.value.cls is None and not (module.copy_of or module.is_from_library)
+
+
+def _is_of_the_project(model: Module) -> bool:
+    made = model.value.call
+    return made is None or not isinstance(made.callee, External) or guesses.NETWORK.fits(made.name)
+
+
+def _is_a_network(part: Module) -> bool:
+    """As opposed to one layer, such as a graph convolution."""
+    made = part.value.call
+    if layer_kinds.is_library_layer(part):
+        return made is not None and guesses.NETWORK.fits(made.name)
+    return not part.stands_for and guesses.NETWORK.fits(part.value.hint)
