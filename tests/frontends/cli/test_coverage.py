@@ -76,6 +76,14 @@ def test_a_config_that_does_not_parse_is_named_beside_the_gap(tmp_path):
     assert "run.yaml cannot be read" in work.run("--coverage").stdout
 
 
+def test_json_past_the_limit_is_a_gap_only_if_it_is_named_like_a_config(tmp_path):
+    loads = "import json\nlabels = json.load(open('labels.json'))\nconfig = json.load(open('config.json'))\n"
+    files = dict.fromkeys(("labels.json", "config.json"), "[" + "0, " * 400_000 + "0]")
+    files["train.py"] = loads + LOOP.format("vendor.build_model(config)", "pass")
+    report = workspace(tmp_path, files).run("--coverage").stdout
+    assert "config.json cannot be read" in report and "labels.json" not in report
+
+
 def test_a_format_with_no_form_for_it_is_refused(tmp_path):
     result = workspace(tmp_path, {"train.py": WHOLE}).run("--coverage", "--output-format", "sarif")
     assert result.returncode == 2 and "no sarif form" in result.stderr

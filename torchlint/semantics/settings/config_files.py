@@ -54,6 +54,7 @@ def _load(s: TorchState, call: Call) -> Value | None:
         return None
     named = [(guard, text) for guard, text in readings(file) if isinstance(text, str)]
     found = [(guard, path) for guard, text in named if (path := _existing(s, text))]
+    found = [(guard, path) for guard, path in found if not _is_unreadable_data(s, path)]
     variants: Options[Any] = [(guard, read(s, path, call)) for guard, path in found[:MOST_VARIANTS]]
     if not found and _is_named_by_the_user(file):
         held = (s.m.imports.config(path).data for path in _configs_of_the_project(s, _LOADERS[call.name]))
@@ -67,6 +68,13 @@ def _load(s: TorchState, call: Call) -> Value | None:
     resolve = interpolated if call.name.startswith("omegaconf") else lambda data: data
     config.given = [(guard, resolve(data)) for guard, data in variants]
     return config
+
+
+def _is_unreadable_data(s: TorchState, path: str) -> bool:
+    """Annotations and vocabularies come as JSON too, and hide no setting."""
+    name = os.path.relpath(path, s.m.imports.working_folders()[-1])
+    is_data = path.endswith(".json") and not guesses.CONFIG_FILE.fits(name)
+    return is_data and bool(s.m.imports.config(path).error)
 
 
 def _existing(s: TorchState, text: str) -> str | None:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from torchlint.interp import attributes, inspection, names
 from torchlint.knowledge import guesses
+from torchlint.model.core.events import Stored, UnseenCall
 from torchlint.model.core.guards import TRUE
 from torchlint.model.core.settings import Default, has_settings, readings
 from torchlint.model.core.values import NO, YES, Call, Class, Const, Object, Sequence, Value, constant
@@ -50,7 +51,7 @@ def _parse_args(s: TorchState, parser: Object, call: Call) -> Value | None:
     if not arguments or call.get(1, "namespace") is not None:
         return None
     options = Object(call.node)
-    options.call = call
+    options.call, s.memo["parser", options] = call, parser
     defaults = {}
     for name, flags, added in arguments:
         choices = added.get(None, "choices")
@@ -72,6 +73,41 @@ def _parse_args(s: TorchState, parser: Object, call: Call) -> Value | None:
         fixed |= passed
     options.attributes = {name: (TRUE, value, None) for name, value in fixed.items()} or None
     return options if call.name == "parse_args" else s.m.sequence(call.node, "tuple", [options, Object()])
+
+
+@function("builtins.getattr")
+def _undeclared(s: TorchState, call: Call) -> Value | None:
+    """Helpers that several scripts share ask for options that this script's parser does not have."""
+    if len(call.args) != 3 or not s.m.takes_settings or "any default" in s.memo:
+        return None
+    options, name, fallback = call.args[0], constant(call.args[1]), call.args[2]
+    parser = s.memo.get(("parser", options))
+    if parser is None or not isinstance(options, Object) or not isinstance(name, str):
+        return None
+    known = [*(each.name for each in s.memo["arguments"]), *s.memo.get("defaults", ())]
+    known += options.attributes or ()
+    if name in known or not all(isinstance(each, str) and each for each in known):
+        return None
+    if _may_have_more(s, parser, options):
+        return None
+    s.m.sight.rests_on_settings = True
+    return fallback
+
+
+def _may_have_more(s: TorchState, parser: Object, options: Object) -> bool:
+    """The parser is not a plain new one, or unseen code got it, the options or their `vars`."""
+    made = parser.call
+    if made is None or made.name != "argparse.ArgumentParser":
+        return True
+    if made.open_keywords or "parents" in made.keywords:
+        return True
+    for event in s.m.events:
+        given = (*event.call.values(), event.receiver) if isinstance(event, UnseenCall) else ()
+        if any(each in (parser, options) or options in getattr(each, "operands", ()) for each in given):
+            return True
+        if isinstance(event, Stored) and options in getattr(event.holder, "operands", ()):
+            return True
+    return False
 
 
 def _stuck(arguments: list[_Argument]) -> Iterator[tuple[str, Value]]:
