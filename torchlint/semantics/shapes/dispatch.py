@@ -296,6 +296,8 @@ class ShapeDispatcher(Dispatcher):
             return super().unpack(value, count, node)
         if known.is_collated:
             return [self._part_of(known, node) for _ in range(count)]
+        if known.form.rank == 0:
+            return operations.unpacked_scalar(self.ledger, value, known, count, node)
         return [self.item(value, Const(0), node) or Object(node) for _ in range(count)]
 
     def is_instance(self, value: Value, class_name: str) -> bool | None:

@@ -260,3 +260,10 @@ def miscounted(ledger: Ledger, parts: Sequence, count: int, node: ast.AST) -> li
         given: list[tuple[Value, Shaped]] = [(parts, known)] * is_shape
         steps.report(ledger, MismatchError(SHAPE, text, known.form), step, given)
     return [steps.spoiled(ledger, step) for _ in range(count)]
+
+
+def unpacked_scalar(ledger: Ledger, value: Value, known: Shaped, count: int, node: ast.AST) -> list[Value]:
+    step = Step("the assignment", None, ledger.m.site(node))
+    error = MismatchError(SHAPE, f"takes {count} values but gets a single number", known.form)
+    steps.report(ledger, error, step, [(value, known)])
+    return [steps.spoiled(ledger, step) for _ in range(count)]
