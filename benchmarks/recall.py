@@ -164,9 +164,9 @@ def _no_bugs() -> set[tuple[str, ...]]:
 def _lift_waivers(root: Path) -> None:
     """A comment that was meant for flake8's own checks would hide every finding in its file."""
     for path in python_files(root):
-        text = path.read_bytes()
-        if b"# flake8: noqa" in text and not path.is_symlink():
-            path.write_bytes(text.replace(b"# flake8: noqa", b"#"))
+        text, waivers = re.subn(rb"(?i)# flake8(?=[:=])", b"#", path.read_bytes())
+        if waivers and not path.is_symlink():
+            path.write_bytes(text)
 
 
 def measure(options: argparse.Namespace, folder: Path) -> list[Result]:

@@ -44,6 +44,7 @@ from torchlint.api import (
     on_gpu,
     roles,
     same_code,
+    tensor_api,
 )
 
 from . import module_use
@@ -367,7 +368,7 @@ def _picks_a_layer(atom: Atom) -> bool:
 def _stands_for_none(made: MadeOnCpu, meeting: DevicesMet) -> bool:
     """Nothing computes with `torch.empty(0)` on any device. It can only be joined to something."""
     match made.site.node, meeting.site.node:
-        case _, ast.Call(joiner) if calls.last_name(joiner).startswith(("cat", "concat", "vstack", "hstack")):
+        case _, ast.Call(joiner) if calls.last_name(joiner) in tensor_api.JOINING:
             return False
         case ast.Call(args=[ast.Constant(0), *_] | [ast.Tuple([ast.Constant(0), *_]), *_]), _:
             return made.name in ("empty", "zeros")

@@ -17,12 +17,14 @@ from torchlint.api import (
     Related,
     ScalerUpdated,
     Scheduler,
+    Source,
     Stepped,
     Tensor,
     Trace,
     calls,
     edits,
     finding_at,
+    mentions,
     rule,
 )
 
@@ -189,18 +191,22 @@ def _may_open_group(clear: GradientsCleared, step: Stepped) -> bool:
     statement, iteration = clear.site.statement, clear.iteration
     parent = clear.site.source.parent(statement)
     earlier = takewhile(lambda line: line is not statement, clear.site.source.block(statement))
-    if clear.site.function is not step.site.function and any(map(_leaves_unless_zero, earlier)):
+    if clear.site.function is not step.site.function and any(
+        _leaves_by_a_count(clear.site.source, line) for line in earlier
+    ):
         return True
     is_first = iteration is not None and iteration.number == 0 and iteration.loop.passes > 1
     is_tested = isinstance(parent, ast.If) and parent not in step.site.source.ancestors(step.site.node)
     return is_first and is_tested
 
 
-def _leaves_unless_zero(statement: ast.stmt) -> bool:
-    match statement:
-        case ast.If(ast.Compare(_, [ast.NotEq() | ast.Gt()], [ast.Constant(0)]), [*_, ast.Return()]):
-            return True
-    return False
+def _leaves_by_a_count(source: Source, statement: ast.stmt) -> bool:
+    """A guard clause on an attribute that changes from call to call, however its test is spelled."""
+    if not isinstance(statement, ast.If) or not isinstance(statement.body[-1], ast.Return):
+        return False
+    tested = source.named(mentions(source, statement.test).attributes)
+    writers = (source.enclosing_function(node) for node in tested if isinstance(node.ctx, ast.Store))
+    return any(getattr(function, "name", "") != "__init__" for function in writers)
 
 
 def _counts_across(step: Stepped, backward: Backward, outer: ast.AST) -> bool:

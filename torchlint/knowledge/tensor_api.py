@@ -15,6 +15,7 @@ RESULT_DTYPES = {name: dtype for dtype in ("int", "bool", "byte", "float") for n
 FOLDING = _GROUPS["folding"]
 COMPACTING = _GROUPS["compacting"]
 PACKING = _GROUPS["packing"]
+JOINING = _GROUPS["joining"]
 RELAYING = _GROUPS["relaying"]
 GIVING_A_PAIR = _GROUPS["pair"]
 GIVING_A_PAIR_WITH_DIM = _GROUPS["pair-with-dim"]

@@ -13,6 +13,7 @@ from torchlint.knowledge.tensor_api import (
     GIVING_A_PAIR_WITH_DIM,
     GIVING_NO_TENSOR,
     GIVING_PYTHON_VALUES,
+    JOINING,
     LIKE_FACTORIES,
     NOT_WRITING,
     RESULT_DTYPES,
@@ -32,7 +33,6 @@ _KEYWORD_SLOTS = {
     "input": "self", "other": "other", "mat2": "other", "exponent": "other", "grid": "other",
     "src": "other", "index": "index", "mask": "mask",
 }  # fmt: skip
-_JOINING = frozenset({"cat", "concat", "concatenate", "stack", "hstack", "vstack"})
 _UNROLLED_VIEWS = 8
 
 
@@ -118,7 +118,7 @@ def run(
         return autograd.write(s, out, OperationSpec(name), slots, site, "out", call)
     if name == "where" and not as_function and len(args) > 1:
         args = [args[1], args[0], *args[2:]]
-    is_list = as_function and name in _JOINING  # so its argument is not shown to be a tensor
+    is_list = as_function and name in JOINING  # so its argument is not shown to be a tensor
     if is_list and type(args[0]) is Sequence and s.forward is not None:
         for _, item in args[0].items:
             if type(item) is Object and item.is_parameter and item.role is None:
