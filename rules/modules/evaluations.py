@@ -42,7 +42,14 @@ from . import active_layers
 _CONVERSIONS = ("to", "half", "float", "double", "bfloat16")
 
 
-def is_never_switched(trace: Trace, call: ModuleCalled, root: Module) -> bool:
+def is_in_its_first_mode(trace: Trace, call: ModuleCalled, root: Module) -> bool:
+    """For a function that nothing calls. One for a single batch leaves the mode to the loop that does."""
+    if guesses.ONE_STEP.fits(getattr(call.run.function, "name", "")):
+        return False
+    return _is_never_switched(trace, call, root) or _is_left_training_by_its_owner(trace, call, root)
+
+
+def _is_never_switched(trace: Trace, call: ModuleCalled, root: Module) -> bool:
     """A global or an attribute is in the mode that it was built in, if the file never sets one."""
     if root.built is None or root.value.is_parameter or not root.confirmed or trace.shared(_sets_modes):
         return False
@@ -55,7 +62,7 @@ def is_never_switched(trace: Trace, call: ModuleCalled, root: Module) -> bool:
     )
 
 
-def is_left_training_by_its_owner(trace: Trace, call: ModuleCalled, root: Module) -> bool:
+def _is_left_training_by_its_owner(trace: Trace, call: ModuleCalled, root: Module) -> bool:
     """A trainer builds its own model, and has no method through which a caller would switch it."""
     run, owner = call.run, call.run.instance
     if run.kind != "method" or run.function is None or owner is None or owner.cls is None or owner.role:

@@ -46,11 +46,7 @@ def _in_train_mode(trace: Trace) -> Iterator[_Evaluation]:
         if call.guard.implies(call.in_eval_mode) or call.module.built_in is not None:
             continue
         model = call.module.lineage()[-1]
-        if not (
-            call.in_train_mode
-            or evaluations.is_never_switched(trace, call, model)
-            or evaluations.is_left_training_by_its_owner(trace, call, model)
-        ):
+        if not (call.in_train_mode or evaluations.is_in_its_first_mode(trace, call, model)):
             continue
         evaluating = evaluations.only_looked_at(trace, call)
         if not evaluating or evaluations.may_have_been_switched(trace, call):

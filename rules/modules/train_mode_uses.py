@@ -34,9 +34,11 @@ _FEW_REPEATS = 3
 def is_part_of_training(trace: Trace, call: ModuleCalled) -> bool:
     """Targets, pseudo-labels, rollouts and a generator's samples are made in training mode by design."""
     uses = trace.shared(module_use.Uses)
+    entry = module_use.caller_outside(call).node
     if any(
-        other.site.node is call.site.node and other not in uses.differentiated
+        other.site.node is call.site.node and module_use.caller_outside(other).node is entry
         for other in uses.feeding_a_loss
+        if other not in uses.differentiated
     ):
         return True
     if _is_beside_a_trained_call(trace, call):

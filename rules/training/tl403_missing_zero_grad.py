@@ -3,39 +3,30 @@ from collections.abc import Iterator
 
 from torchlint.api import (
     Backward,
-    Class,
     Escaped,
     Event,
     Finding,
     Fix,
-    Function,
     GradientsCleared,
     Iteration,
     Module,
     Optimizer,
     Related,
-    Sequence,
-    Source,
     Stepped,
-    Tensor,
     Trace,
     UnseenCall,
     Write,
-    calls,
     edits,
     finding_at,
     guesses,
-    mentions,
     rule,
-    without_alias,
 )
 
 from ..shared.ingredients import range_of
-from . import step_anchors
+from . import lone_updates, step_anchors
+from .clearing import may_clear
 from .step_intervals import interval_tests, waits_for_last_pass
 from .updates import Updates, is_unseen, shared_pass
-
-_RESCALING = ("clamp_", "clip_", "div_", "Div", "nan_to_num_")
 
 
 @rule("TL403", "missing-zero-grad", "error")
@@ -88,7 +79,7 @@ def _is_never_cleared(updates: Updates, backward: Backward, step: Stepped) -> bo
         inside = [e for e in updates.earlier(step) if step.site.node in [f.node for f in e.site.stack()]]
         cured = any(isinstance(event, GradientsCleared) or is_unseen(event) for event in inside)
         return step.optimizer.kind == "LBFGS" and not cured
-    return _is_own_update(updates, step, backward) and updates.trace.proves(backward, step)
+    return lone_updates.class_never_clears(updates, step, backward) and updates.trace.proves(backward, step)
 
 
 def _is_one_update(iteration: Iteration, step: Stepped, backward: Backward) -> bool:
@@ -99,92 +90,6 @@ def _is_one_update(iteration: Iteration, step: Stepped, backward: Backward) -> b
     is_within_batch = bool(range_of(loop)) and not range_of(outer.loop) and outer.loop.iterable is not None
     is_periodic = not step.guard.atoms <= backward.guard.atoms
     return (loop.passes == 1 and not (loop.summarised and loop.once)) or (is_within_batch and is_periodic)
-
-
-def _is_own_update(updates: Updates, step: Stepped, backward: Backward) -> bool:
-    """A method for one update, of a class that built the optimizer and nowhere clears anything."""
-    run, built = step.run, step.optimizer.built
-    cls = run.instance.cls if run.kind == "method" and run.instance else None
-    if cls is None:
-        return False
-    bases = {base.rpartition(".")[2] for base in cls.unseen_bases} - {"object", "Module", "ABC"}
-    is_built_first = built is not None and built.run is run.parent and bool(step.optimizer.kind)
-    owns_it = not bases and (is_built_first or _builds_later(cls, step.optimizer))
-    is_manual = (
-        bases == {"LightningModule"} and run.function is not None and run.function.name == "training_step"
-    )
-    events = updates.timeline(run)
-    stepped = {event.optimizer for event in events if isinstance(event, Stepped)}
-    clears = [event for event in events if isinstance(event, GradientsCleared)]
-    # A base class that we cannot see leaves the clearing to a method that does it for its other optimizer.
-    clears_another = any(each.run is run and each.owner in stepped for each in clears)
-    # So it does for one that steps every few calls: the base cannot know when.
-    accumulates = bool(interval_tests(step, beyond=backward))
-    if not (owns_it or is_manual or clears_another or accumulates):
-        return False
-    others = {
-        getattr(each.site.node, "func", None) for each in clears if each.owner in stepped - {step.optimizer}
-    }
-    others |= {each for source in _sources_of(cls) for each in _clears_of_others(source, step)}
-    if any(_may_clear_elsewhere(source, cls, others) for source in _sources_of(cls)):
-        return False
-    return not any(is_unseen(each) or _may_clear(updates, each, step.optimizer, stepped) for each in events)
-
-
-def _clears_of_others(source: Source, step: Stepped) -> Iterator[ast.AST]:
-    """Each `self.other.zero_grad` where the file has `self.other.step`, if this step is spelled so."""
-    own = _attribute_of_self(getattr(step.site.node, "func", None))
-    stepping = set(map(_attribute_of_self, source.named(["step"]))) - {own, ""} if own else set()
-    return (each for each in source.named(["zero_grad"]) if _attribute_of_self(each) in stepping)
-
-
-def _attribute_of_self(method: ast.AST | None) -> str:
-    match method:
-        case ast.Attribute(ast.Attribute(ast.Name("self"), name)):
-            return name
-    return ""
-
-
-def _builds_later(cls: Class, optimizer: Optimizer) -> bool:
-    """Another of its methods makes that attribute from a model's parameters, as at the start of a task."""
-    for base in cls.mro if optimizer.built is None else ():
-        source = base.scope.unit.source
-        for node in ast.walk(base.definition):
-            match node:
-                case ast.Assign([ast.Attribute(ast.Name("self"), name)], ast.Call() as made) if source:
-                    if name == optimizer.value.hint and "parameters" in mentions(source, made).methods:
-                        return True
-    return False
-
-
-def _sources_of(cls: Class) -> set[Source]:
-    return {source for base in cls.mro if (source := base.scope.unit.source)}
-
-
-def _may_clear_elsewhere(source: Source, cls: Class, known: set[ast.AST | None]) -> bool:
-    """Anywhere in a file of the class or of a base, but for the base's methods that it replaces."""
-    named = mentions(source)
-    by_hand = any(isinstance(node.ctx, ast.Store) for node in source.named(["grad"]))
-    if by_hand or guesses.ZEROES.fits(*named.words - {"zero_grad"}):
-        return True
-    if "zero_grad" in named.strings | named.definitions:
-        return True
-    replaced = {
-        method
-        for base in cls.mro[1:]
-        for method in base.definition.body
-        if isinstance(method, ast.FunctionDef) and not _is_inherited(cls, method)
-    }
-    spelled = (node for node in source.named(["zero_grad"]) if node not in known)
-    return any(replaced.isdisjoint(source.ancestors(node)) for node in spelled)
-
-
-def _is_inherited(cls: Class, method: ast.FunctionDef) -> bool:
-    """As it is, or by way of `super()`."""
-    own = cls.lookup(method.name)
-    if not isinstance(own, Function) or own.definition is method or own.scope.unit.source is None:
-        return True
-    return method.name in mentions(own.scope.unit.source, own.definition).methods
 
 
 def _repeats(updates: Updates, step: Stepped, iteration: Iteration) -> bool:
@@ -204,8 +109,10 @@ def _piles_up(updates: Updates, backward: Backward, step: Stepped, iteration: It
     trace, loop = updates.trace, iteration.loop
     events = updates.span(step.run, loop.start, loop.end)
     stepped = {event.optimizer for event in events if isinstance(event, Stepped)}
-    cures = [event for event in events if _may_clear(updates, event, step.optimizer, stepped)]
+    cures = [event for event in events if may_clear(updates, event, step.optimizer, stepped)]
     cures = [cure for cure in cures if not _serves_inner_loop(updates, cure, step, stepped)]
+    if trace.always(step, given=backward):
+        cures = [cure for cure in cures if not _is_a_helper_s_own(cure, step)]
     vague = _as_first_met([cure for cure in cures if _is_vague(cure)], iteration)
     if trace.possible(backward, step, *(~cure.guard for cure in vague)):
         # Unseen code that only some steps meet, such as saving or testing, is not what clears for them all.
@@ -230,6 +137,13 @@ def _piles_up(updates: Updates, backward: Backward, step: Stepped, iteration: It
     if any(trace.possible(backward, step, cure) for cure in cures if cure not in others):
         return False
     return trace.proves(backward, step, unless=others)
+
+
+def _is_a_helper_s_own(cure: Event, step: Stepped) -> bool:
+    """What samples or saves every so many steps may clear to free memory, which spares the others nothing."""
+    on_the_way = {frame.function for frame in step.site.stack()}
+    is_elsewhere = isinstance(cure, GradientsCleared) and cure.site.function not in on_the_way
+    return is_elsewhere and bool(interval_tests(cure, beyond=step))
 
 
 def _as_first_met(events: list[Event], iteration: Iteration) -> list[Event]:
@@ -290,47 +204,6 @@ def _leaves_a_part(updates: Updates, backward: Backward, step: Stepped, cures: l
 
 def _parts(module: Module) -> list[Module]:
     return [link.child for link in module.children if link.until is None]
-
-
-def _may_clear(updates: Updates, event: Event, optimizer: Optimizer, stepped: set[Optimizer]) -> bool:
-    if isinstance(event, Escaped):
-        return event.role is optimizer or event.role not in stepped
-    if isinstance(event, Write):
-        owner = without_alias(event.tensor).value.owner
-        is_others = owner is not None and owner.role and updates.meet(owner.role, optimizer) is False
-        return not is_others and not _rescales(event)
-    if not isinstance(event, GradientsCleared):
-        return is_unseen(event)
-    if isinstance(event.owner, Tensor) and event.owner.stands_for and _picks_by_name(event):
-        return False
-    loop = event.iteration.loop if event.iteration else None
-    if loop and loop.summarised and isinstance(event.owner, Tensor) and isinstance(loop.iterable, Sequence):
-        # The passes that we saw stand for the whole list.
-        listed = [item.role for _, item in loop.iterable.items if item.role]
-        if event.owner in listed and any(updates.meet(role, optimizer) for role in listed):
-            return True
-    shared = updates.meet(event.owner, optimizer)
-    # Two optimizers that both step, as in a GAN, train different things unless we see otherwise.
-    return shared is True or (shared is None and event.owner not in stepped)
-
-
-def _picks_by_name(clear: GradientsCleared) -> bool:
-    """As `if "last_layer" in name: p.grad = None` does, to keep a few weights still."""
-    match clear.site.source.parent(clear.site.statement):
-        case ast.If(ast.Compare(ast.Constant(str()), [ast.In()]), _, []):
-            return True
-    return False
-
-
-def _rescales(write: Write) -> bool:
-    """A literal factor may be zero, or a decay that stands in for clearing."""
-    match write.site.node:
-        case ast.AugAssign(op=ast.Mult(), value=factor) | ast.Call(ast.Attribute(attr="mul_"), [factor]):
-            is_ratio = isinstance(factor, ast.BinOp) and isinstance(factor.op, ast.Div)
-            return is_ratio or guesses.CLIPPING.fits(getattr(write.site.function, "name", ""))
-        case ast.Call(callee) if calls.last_name(callee) + "_" in _RESCALING:  # with `out=`
-            return True
-    return write.operation is not None and write.operation.name in _RESCALING
 
 
 def _fix(trace: Trace, backward: Backward, step: Stepped) -> Fix | None:

@@ -67,6 +67,8 @@ def run_for(m: Machine, node: ast.For) -> None:
         assignments.assign(m, node.target, element)
         _run_body(m, node.body)
 
+    if type(iterable) is Sequence and iterable.exact and not iterable.items:
+        statements.run_hypothetically(m, node.body, node.target)
     start = m.path
     is_check = _only_refuses(node) and type(iterable) is not Sequence
     has_items = m.space.fresh(AtomKind.OPAQUE, node) if is_check else TRUE

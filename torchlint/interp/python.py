@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
@@ -26,6 +27,7 @@ from torchlint.model.core.values import (
     Value,
     constant,
 )
+from torchlint.syntax.calls import last_name
 
 if TYPE_CHECKING:
     from torchlint.interp.machine import Machine
@@ -409,6 +411,9 @@ def _is_instance(m: Machine, value: Value, cls: Value) -> bool | None:
     if own is not None and cls.name in own.unseen_bases:
         return True
     package, _, name = cls.name.rpartition(".")
+    if cls.name == "types.GeneratorType" and type(value) is Sequence:
+        maker = last_name(value.node.func) if isinstance(value.node, ast.Call) else ""
+        return value.kind == "generator" and maker not in ("filter", "map", "chain", "from_iterable")
     if name in ("Iterable", "Sequence") and package in ("collections", "collections.abc", "typing"):
         if isinstance(value, Const):
             return isinstance(value.value, (str, bytes))

@@ -60,7 +60,7 @@ def _if(m: Machine, node: ast.If) -> None:
         if by_version and m.frame.source is m.source:
             m.dead.update(skipped)
         elif skipped:
-            _run_hypothetically(m, skipped)
+            run_hypothetically(m, skipped)
         _run_block(m, taken)
         if m.path is FALSE and m.frame.source is m.source:
             block = m.source.block(node)
@@ -69,7 +69,7 @@ def _if(m: Machine, node: ast.If) -> None:
                 m.dead.update(rest)
             elif rest:
                 m.path = start
-                _run_hypothetically(m, rest)
+                run_hypothetically(m, rest)
                 m.path = FALSE
         return
     if not node.orelse and len(node.body) == 1 and isinstance(node.body[0], ast.Raise) and _is_check(m, test):
@@ -92,8 +92,8 @@ def _run_block(m: Machine, block: list[ast.stmt]) -> None:
         execute(m, block)
 
 
-def _run_hypothetically(m: Machine, block: list[ast.stmt]) -> None:
-    """Run a branch that constants switch off, once and without effect, so that its code is still seen."""
+def run_hypothetically(m: Machine, block: list[ast.stmt], target: ast.expr | None = None) -> None:
+    """Run a branch that constants switch off, or an empty loop, once and without effect, to see its code."""
     first = block[0]
     frame = m.frame
     if m.is_exact or frame.source is not m.source or first in m.visited or first in m.run_hypothetically:
@@ -103,6 +103,8 @@ def _run_hypothetically(m: Machine, block: list[ast.stmt]) -> None:
     frame.returns, frame.on_yield, m.seen = [], None, m.seen_hypothetically
     with m.timeline("hypothetical", m.run) as run, m.allowance(50):
         run.branch = first
+        if target is not None:
+            assignments.assign(m, target, Object(target))
         execute(m, block)
         if frame.returns:
             run.result = m.sequence(first, "tuple", [value for _, value in frame.returns])
@@ -160,7 +162,7 @@ def _try(m: Machine, node: ast.Try) -> None:
         remaining &= ~chosen
         if m.path is FALSE:
             m.path = start
-            _run_hypothetically(m, handler.body)
+            run_hypothetically(m, handler.body)
             continue
         if handler.name:
             names.bind(m, handler.name, Object(handler))

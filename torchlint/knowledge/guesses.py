@@ -257,7 +257,9 @@ ONLY_ON_LINUX = Guess(
     r"^(nccl|CUDA_VISIBLE_DEVICES|fork|/(home|root|data\d?|mnt|scratch|media)/.*)$", any_case=False
 )
 LOSS_METHOD = Guess("^_?(calculate|calc?|compute|get)_loss(es)?$")
-GIVES_A_LOSS = Guess("(^|_)loss(es)?$", unless="set|log|reset|init|update")
+RUNS_A_MODEL = Guess(
+    r"(^|_)loss(es)?$|^(en|de)code(_\w+)?$|^forward_\w+$|^net[A-Z]\w*$", unless="set|log|reset|init|update"
+)
 SEEDING = Guess("seed")
 CLIPPING = Guess("clip")
 A_DATASET = Guess("dataset", unless="sampler|loader")
@@ -275,6 +277,7 @@ DRAWS_WEIGHTS = Guess("xavier|kaiming|normal_|uniform_|orthogonal", any_case=Fal
 TRAINING_CALL = Guess(r"backward|^train", any_case=False)
 EVALUATING_FUNCTION = Guess("eval|test|valid|predict|infer|accuracy|score")
 EVALUATING_LOOP = Guess(r"eval|test|val($|_|id)|dev_|predict|infer|accuracy|held")
+ONE_STEP = Guess("(batch|step|iter|iteration)$")
 ONLY_SCORES = Guess(
     r"^(eval|test|val)(uate|uation|idate|idation|id|ing)?(_(model|net|epoch|loop|one_epoch|once))?$",
     any_case=False,

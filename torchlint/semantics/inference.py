@@ -79,7 +79,7 @@ def from_method(s: TorchState, value: Object, name: str, call: Call) -> None:
         ):
             module_tree.as_module(s, value)
     elif name in ("zero_grad", "step", "load_state_dict", "state_dict"):
-        is_named = guesses.OPTIMIZER.fits(*value.clues)
+        is_named = guesses.OPTIMIZER.fits(*value.clues) and not guesses.SCHEDULER.fits(value.hint)
         if not is_named and (
             (isinstance(latent, Module) and name != "step")
             or (name == "zero_grad" and named_like_model(*value.clues))

@@ -49,6 +49,7 @@ from torchlint.syntax.calls import argument
 
 Effect = Callable[[TorchState, Call, Object | None, str], Value | None]
 EFFECTS: dict[str, Effect] = {}
+_INFERRING = "monai.inferers.Inferer.__call__"
 
 
 def effect(handler: Effect) -> Effect:
@@ -118,13 +119,20 @@ def _acts_as(s: TorchState, call: Call, receiver: Object | None, dotted: str) ->
 
 
 @effect
+def _builds_inferer(s: TorchState, call: Call, receiver: Object | None, detail: str) -> Value | None:
+    is_plain = len(call.args) < 4 and "sw_device" not in call.keywords and not call.open_keywords
+    return names.external(s.m, _INFERRING) if is_plain else None
+
+
+@effect
 def _calls_predictor(s: TorchState, call: Call, receiver: Object | None, detail: str) -> Value | None:
     """On windows of the input, which stay where it is unless a device is named."""
-    inputs, predictor = call.get(0, "inputs"), call.get(3, "predictor")
-    if inputs is None or predictor is None or len(call.args) > 4 or "sw_device" in call.keywords:
+    position, keyword = (1, "network") if call.name == _INFERRING else (3, "predictor")
+    inputs, predictor = call.get(0, "inputs"), call.get(position, keyword)
+    if inputs is None or predictor is None or len(call.args) > position + 1 or "sw_device" in call.keywords:
         return None
     windows = autograd.opaque(s, call, [inputs]).value
-    spelled = argument(call.node, "predictor", 3) if isinstance(call.node, ast.Call) else None
+    spelled = argument(call.node, keyword, position) if isinstance(call.node, ast.Call) else None
     predicted = calls.call_with(s.m, predictor, [windows], spelled or call.node)
     return autograd.opaque(s, call, [predicted], keeps_grad=True).value
 

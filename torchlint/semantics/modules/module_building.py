@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable
+from functools import partial
 
 from torchlint.interp import attributes, calls
 from torchlint.knowledge import guesses
@@ -202,8 +203,8 @@ def _named_network(s: TorchState, name: Value | None) -> str:
 @function("copy.deepcopy")
 def _deep_copy(s: TorchState, call: Call) -> Value | None:
     original = call.get(0)
-    if type(original) is Choice and all(isinstance(each.role, Module) for _, each in s.m.options(original)):
-        return s.m.fork(original, lambda one: _deep_copy(s, call.with_args([one])) or one)
+    if type(original) is Choice and roles(original, Module):
+        return s.m.fork(original, partial(_copy_of_one, s, call))
     if not isinstance(original, Object) or not isinstance(original.role or original.latent, Module):
         return None
     source = module_tree.latent_module(s, original)
@@ -217,6 +218,11 @@ def _deep_copy(s: TorchState, call: Call) -> Value | None:
     twin.trainable, twin.frozen = source.trainable, source.frozen
     value.role = twin if source.confirmed else None
     return value
+
+
+def _copy_of_one(s: TorchState, call: Call, one: Value) -> Value:
+    alone = call.with_args([one])
+    return one if isinstance(one, Const) else _deep_copy(s, alone) or calls.unseen(s.m, alone, None)
 
 
 @function("torch.optim.swa_utils.AveragedModel")

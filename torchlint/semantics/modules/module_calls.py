@@ -165,10 +165,10 @@ def _run_trunk(s: TorchState, module: Module, call: Call) -> Value | None:
 
 
 @method(Module, "*")
-def _compute_loss(s: TorchState, module: Module, call: Call) -> Value | None:
-    """`model.compute_loss(batch)` runs a model that we know nothing else of."""
+def _run_by_name(s: TorchState, module: Module, call: Call) -> Value | None:
+    """`model.compute_loss(batch)` and `model.encode(x)` run a model that we know nothing else of."""
     is_unknown = module.confirmed and module.built is None and module.value.cls is None and not module.layer
-    if not is_unknown or not call.args or not guesses.GIVES_A_LOSS.fits(call.name):
+    if not is_unknown or not call.args or not guesses.RUNS_A_MODEL.fits(call.name):
         return None
     return called(s, module, call, partial(_unseen_forward, s, module, call))
 

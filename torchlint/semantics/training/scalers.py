@@ -11,7 +11,18 @@ from torchlint.knowledge.operations import OperationSpec
 from torchlint.model.core.events import Escaped
 from torchlint.model.core.grades import SEEN
 from torchlint.model.core.guards import AtomKind
-from torchlint.model.core.values import NONE, YES, Call, Function, Object, Sequence, Value, contents, roles
+from torchlint.model.core.values import (
+    NONE,
+    YES,
+    Call,
+    Function,
+    Object,
+    Sequence,
+    Value,
+    constant,
+    contents,
+    roles,
+)
 from torchlint.model.torch.optimizers import (
     LossScaled,
     Optimizer,
@@ -94,7 +105,7 @@ def _for_optimizer(s: TorchState, scaler: Scaler, call: Call, action: Callable[[
         optimizer = _wrapped_by(value) or optimizers.as_optimizer(s, value)
         if optimizer is not None:
             action(optimizer)
-        elif value is not NONE or value is given:  # one that may be None is set by then, or this raises
+        elif constant(value, ...) is not None or value is given:  # one that may be None is set by then
             escapes.escape(s.m, value, call)
             s.m.emit(Escaped(scaler, call), call.site)  # it acted, though on what we cannot say
 
