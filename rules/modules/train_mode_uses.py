@@ -54,7 +54,9 @@ def is_part_of_training(trace: Trace, call: ModuleCalled) -> bool:
                 and event.call.name.endswith("step")
                 and _is_assigned(event.site)
             ):
-                return bool(uses.backwards)
+                # Episodes that are played once all training is over can only be a test.
+                start = passes[-1].loop.start if call.run.kind == "module" else 0
+                return any(each.index > start for each in uses.backwards)
             if isinstance(event, ModuleCalled) and event in uses.differentiated and _repeats(call, event):
                 return True
     if is_switched_back(trace, call):

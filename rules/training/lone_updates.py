@@ -10,6 +10,8 @@ from torchlint.api import (
     GradientsCleared,
     Source,
     Stepped,
+    Stored,
+    alternatives,
     guesses,
     mentions,
 )
@@ -26,7 +28,7 @@ def class_never_clears(updates: Updates, step: Stepped, backward: Backward) -> b
     if cls is None:
         return False
     bases = {base.rpartition(".")[2] for base in cls.unseen_bases} - {"object", "Module", "ABC"}
-    owns_it = not bases and bool(_attribute_of_self(_spelled_step(step)))
+    owns_it = not bases and _is_an_attribute(updates, step)
     is_manual = (
         bases == {"LightningModule"} and run.function is not None and run.function.name == "training_step"
     )
@@ -46,6 +48,12 @@ def class_never_clears(updates: Updates, step: Stepped, backward: Backward) -> b
     if any(_may_clear_elsewhere(source, cls, step, others) for source in _sources_of(cls)):
         return False
     return not any(is_unseen(each) or may_clear(updates, each, step.optimizer, stepped) for each in events)
+
+
+def _is_an_attribute(updates: Updates, step: Stepped) -> bool:
+    instance, optimizer = step.run.instance, step.optimizer.value
+    kept = (each.value for each in updates.trace.before(step, Stored) if each.holder is instance)
+    return optimizer.owner is instance or optimizer in (it for each in kept for _, it in alternatives(each))
 
 
 def _clears_of_others(source: Source, step: Stepped) -> Iterator[ast.AST]:

@@ -108,10 +108,10 @@ def call_method(m: Machine, view: Object, name: str, call: Call) -> Value | None
 
 
 def open_to_overrides(m: Machine, holder: Value) -> None:
-    """After `globals().update(...)` or `exec(...)`, a module's constants are only defaults."""
-    table = holder.scope.names if type(holder) is Unit else {}
+    """After `exec`, or `update` and `setattr` with unknown names, the constants are only defaults."""
+    table = holder.scope.names if type(holder) is Unit else getattr(holder, "attributes", None) or {}
     for name, entry in list(table.items()):
-        if type(entry[1]) is Const and entry[2] is None:
+        if type(entry[1]) is Const and entry[2] is None and isinstance(name, str):
             options = Object()
             options.given = ((TRUE, {name: Default(entry[1].value)}),)
             m.put(table, name, attributes.part(options, name, m.frame.source.tree), TRUE)

@@ -468,10 +468,17 @@ def _setattr(m: Machine, call: Call) -> Value | None:
     if isinstance(constant(name), str):
         attributes.write(m, holder, constant(name), value, call.node)
     elif isinstance(holder, Object):
+        if _is_any_entry(name) and value.role is None and type(holder) is not Unit:
+            namespaces.open_to_overrides(m, holder)
         # A name that we cannot read gets a stand-in, which is not for messages.
         m.library.set_attribute(holder, f"<{id(name)}>", value, call.node)
         attributes.put(m, holder, name, value, call.node)
     return NONE
+
+
+def _is_any_entry(name: Value) -> bool:
+    """As `key` is in `for key, value in config.items()`, and `f"layer{i}"` is not."""
+    return type(name) is Object and (name.owner or name).operator == "element"
 
 
 @_function("hasattr", "callable")
