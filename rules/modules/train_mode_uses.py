@@ -172,6 +172,8 @@ def samples_on_purpose(trace: Trace, call: ModuleCalled) -> bool:
     """Monte Carlo dropout asks for training mode just beforehand, or runs one input many times."""
     uses = trace.shared(module_use.Uses)
     changes = uses.mode_changes(call)
+    if changes and changes[0].site.function is call.site.function and is_switched_back(trace, call):
+        changes = [each for each in changes if each.site.line < call.site.line]  # not how its last call ended
     for change, earlier in zip(changes, [*changes[1:], None], strict=False):
         if trace.possible(change, call):
             if _only_restores(change, earlier, call) or change.site.node in trace.shared(_before_training):
@@ -180,6 +182,8 @@ def samples_on_purpose(trace: Trace, call: ModuleCalled) -> bool:
             if any(
                 other in uses.differentiated and other.module.overlaps(change.module) for other in between
             ):
+                break
+            if _served_its_own_function(change, between, call):
                 break
             if trace.always(change, call):
                 return True
@@ -209,6 +213,16 @@ def samples_on_purpose(trace: Trace, call: ModuleCalled) -> bool:
     )
     inputs = {node.id for node in ast.walk(frame.node) if isinstance(node, ast.Name)}
     return not inputs & changing and not uses.trains_in(call.iteration.loop)
+
+
+def _served_its_own_function(change: ModeSet, between: list[ModuleCalled], call: ModuleCalled) -> bool:
+    """One that has returned since ran the model under it, as where batch norm is recalibrated."""
+    caller = change.site.caller
+    return (
+        caller is not None
+        and caller not in call.site.stack()
+        and any(caller in each.site.stack() and each.module.overlaps(change.module) for each in between)
+    )
 
 
 def _only_restores(change: ModeSet, earlier: ModeSet | None, call: ModuleCalled) -> bool:

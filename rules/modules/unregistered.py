@@ -37,6 +37,7 @@ from torchlint.api import (
     layers,
     mentions,
     presumed_role,
+    same_code,
 )
 
 _MANAGING_METHODS = ("parameters", "named_parameters", "state_dict", "_apply", "children", "__setattr__")
@@ -151,7 +152,7 @@ class Care:
         managed: list[Role | None] = [
             event.module for event in trace.all(ModeSet) if not _is_optional(event.site)
         ]
-        managed += [event.owner.role for event in trace.all(StateLoaded)]
+        managed += [each.owner.role for each in trace.all(StateLoaded) if not _copies_a_sibling(each)]
         given = [event.held for event in trace.all(OptimizerBuilt, hypothetical=True)]
         given += [event.held for event in trace.all(GroupAdded, hypothetical=True)]
         managed += [role for group in given for held in group for role in (held.tensor, held.module)]
@@ -184,6 +185,14 @@ class Care:
     def is_deliberate(self, role: Role) -> bool:
         """It is frozen, loaded, switched or optimized on its own, or kept somewhere unknown."""
         return _source_of(role) in self.managed or role.value in self.given_away
+
+
+def _copies_a_sibling(load: StateLoaded) -> bool:
+    """As in `self.nets[-1].load_state_dict(self.nets[-2].state_dict())`, where a new expert starts."""
+    match load.site.node:
+        case ast.Call(ast.Attribute(ast.Subscript(own)), [ast.Call(ast.Attribute(ast.Subscript(other)))]):
+            return same_code(own, other)
+    return False
 
 
 def _is_amid_trained_layers(flag: GradFlagSet) -> bool:

@@ -20,7 +20,9 @@ def _is_plainly_an_evaluation(call: ModuleCalled) -> bool:
     if call.guard.meets(call.grad_enabled):
         return any(map(evaluations.is_held_out, iterables))
     names = (getattr(frame.function, "name", "") for frame in call.site.stack())
-    return any(map(evaluations.is_loader, iterables)) or guesses.ONLY_SCORES.fits(*names)
+    loops_itself = call.iteration is not None and call.iteration.loop.site.function is call.site.function
+    purpose = guesses.EVALUATING_FUNCTION if loops_itself else guesses.ONLY_SCORES
+    return any(map(evaluations.is_loader, iterables)) or purpose.fits(*names)
 
 
 def _hides_layers(trace: Trace, call: ModuleCalled) -> bool:

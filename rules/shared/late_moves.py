@@ -26,6 +26,7 @@ from torchlint.api import (
     Tensor,
     Trace,
     Value,
+    calls,
     constant,
     guesses,
     on_cpu,
@@ -112,7 +113,7 @@ def _examine(
     reloads = [
         load for load in reloads if load.run is move.run or not steps or any(map(load.precedes, steps))
     ]
-    for source in sources if _keeps_state(build) and all(map(_is_for_a_library, touches)) else ():
+    for source in sources if _keeps_state(build) and all(map(_is_for_its_own_runs, touches)) else ():
         cures = [*placed, *reloads, *touches, *_may_carry(trace, source, build)]
         cures += [event for event in escapes if event.index < source.index and event.call is not None]
         if trace.proves(build, held, source, leaves, unless=cures):
@@ -204,8 +205,12 @@ def _touches(trace: Trace, build: OptimizerBuilt) -> list[OptimizerStateTouched]
     return [each for each in trace.after(build, OptimizerStateTouched) if each.optimizer is build.optimizer]
 
 
-def _is_for_a_library(touch: OptimizerStateTouched) -> bool:
-    """As in `if args.amp: amp.initialize(model, optimizer)`, which does nothing for the other runs."""
+def _is_for_its_own_runs(touch: OptimizerStateTouched) -> bool:
+    """As in `if args.amp: amp.initialize(model, optimizer)`, or in a wrapper such as `Lookahead`."""
+    source = touch.site.source
+    classes = (each for each in source.ancestors(touch.site.node) if isinstance(each, ast.ClassDef))
+    if any(calls.last_name(base) == "Optimizer" for each in classes for base in each.bases):
+        return True
     return isinstance(touch.site.node, ast.Call) and touch.run is getattr(touch.optimizer.built, "run", None)
 
 

@@ -77,6 +77,8 @@ def mode_effect(module: Module) -> str:
     if cls is not None and guesses.DROP_LAYER.fits(cls.name) and module.built is not None:
         follows = any("training" in found.attributes for found in mentions_of(cls))
         return "dropout" if follows and usual(next(iter(module.built.values()), None), True) else ""
+    if cls is not None and module.built is not None and _is_still_batch_norm(cls):
+        return "batch norm" if constant(module.built.get(None, "track_running_stats"), True) else ""
     # The arguments of a subclass are not those of its layer.
     built = module.built if module.value.cls is None else None
     if built is None:
@@ -92,6 +94,18 @@ def mode_effect(module: Module) -> str:
             return ""  # it drops only between layers
         return "dropout" if (default if rate is None else usual(rate, True)) else ""
     return ""
+
+
+def _is_still_batch_norm(cls: Class) -> bool:
+    """It derives from torch's, as a synchronised one does, and keeps to the mode."""
+    if not any(base.startswith("torch.") and "BatchNorm" in base for base in cls.unseen_bases):
+        return False
+    found = mentions_of(cls)
+    follows = cls.lookup("forward") is None or any("training" in each.attributes for each in found)
+    is_frozen = cls.lookup("train") is not None or any(
+        guesses.HOLDS_STILL.fits(*each.words) for each in found
+    )
+    return follows and not is_frozen
 
 
 def _is_in_model_without_drop_path(module: Module) -> bool:

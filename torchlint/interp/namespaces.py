@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ast
+import re
 import sys
 from functools import partial
 from typing import TYPE_CHECKING
 
-from torchlint.interp import attributes, budgets, containers, inspection, names, operators, picks
+from torchlint.interp import attributes, budgets, containers, inspection, items, names, operators, picks
 from torchlint.model.core.guards import TRUE
 from torchlint.model.core.settings import ANY, Default, readings
 from torchlint.model.core.values import (
@@ -49,8 +50,25 @@ def attribute(m: Machine, holder: Value, name: Value, node: ast.AST) -> Value | 
         typical = partial(m.library.typical_members, holder.name)
         return picks.pick(m, name, node, typical, lambda one: attributes.read(m, holder, one, node))
     if isinstance(holder, Object) and holder.cls is not None:
-        return picks.pick(m, name, node, list, lambda one: attributes.stored(m, holder, one, node))
+        picked = picks.pick(m, name, node, list, lambda one: attributes.stored(m, holder, one, node))
+        return picked or _numbered(m, holder, name, node)
     return None
+
+
+def _numbered(m: Machine, holder: Object, name: Value, node: ast.AST) -> Value | None:
+    """Any of the layers that a loop has stored under such a name as `f"block{i}"`."""
+    pattern = readings(name)[0][1]
+    if m.is_exact or not m.takes_settings or not isinstance(pattern, str) or not pattern.strip(ANY):
+        return None
+    fitting = re.compile(f"(\\d+|{ANY})".join(map(re.escape, pattern.split(ANY))))
+    entries = (holder.attributes or {}).items()
+    named = ((readings(key)[0][1] if isinstance(key, Value) else key, entry) for key, entry in entries)
+    stored = (m.read(entry) for key, entry in named if fitting.fullmatch(str(key)))
+    layers = [each for each in stored if each is not None and m.library.is_layer(each)]
+    if not layers:
+        return None
+    m.sight.rests_on_settings = True
+    return items.of_sequence(m, m.sequence(node, "list", layers), name, node)
 
 
 def _defined(m: Machine, unit: Unit, name: str) -> Value | None:
@@ -87,6 +105,11 @@ def _offered(m: Machine, unit: Unit, seen: set[Unit] | None = None) -> list[str]
     return found
 
 
+def any_name_in(m: Machine, node: ast.AST, unit: Unit) -> Value:
+    """`dir(module)`, which a script searches for the class that a setting names."""
+    return m.sequence(node, "list", [picks.left_to_the_user(unit, node)], exact=False)
+
+
 def call_method(m: Machine, view: Object, name: str, call: Call) -> Value | None:
     holder = view.operands[0]
     if name == "get" and call.args:
@@ -109,7 +132,8 @@ def call_method(m: Machine, view: Object, name: str, call: Call) -> Value | None
 
 def open_to_overrides(m: Machine, holder: Value) -> None:
     """After `exec`, or `update` and `setattr` with unknown names, the constants are only defaults."""
-    table = holder.scope.names if type(holder) is Unit else getattr(holder, "attributes", None) or {}
+    own = getattr(holder, "attributes", None) if not m.is_exact else None  # that walk would take the defaults
+    table = holder.scope.names if type(holder) is Unit else own or {}
     for name, entry in list(table.items()):
         if type(entry[1]) is Const and entry[2] is None and isinstance(name, str):
             options = Object()

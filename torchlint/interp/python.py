@@ -250,6 +250,16 @@ def _vars(m: Machine, call: Call) -> Value | None:
     return namespaces.view_of(holder, call.node)
 
 
+@_function("dir")
+def _dir(m: Machine, call: Call) -> Value | None:
+    if not m.takes_settings or len(call.args) != 1:
+        return None
+    return m.fork(
+        call.args[0],
+        lambda one: namespaces.any_name_in(m, call.node, one) if type(one) is Unit else Object(call.node),
+    )
+
+
 @_function("locals")
 def _locals(m: Machine, call: Call) -> Value:
     return namespaces.local_variables(m, call.node)

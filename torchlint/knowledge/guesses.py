@@ -244,6 +244,7 @@ STAGE_WITH_BATCH_NORM = Guess(
     r"^(bn\d|layer\d|features|blocks|stage\d|Conv2d_\w+|Mixed_\w+)$", any_case=False
 )
 BATCH_NORM_CLASS = Guess(r"BatchNorm(\dd)?$", unless="frozen", any_case=False)
+HOLDS_STILL = Guess("frozen|freez|fixed|^eval$|track_running_stats")
 NAMES_BATCH_NORM = Guess("BatchNorm|BN", any_case=False)
 DROP_RATE = Guess("^((attn|proj)_)?drop(out|_path)?(_rate)?$")
 MAKES_LAYER = Guess("norm|conv|layer|block")

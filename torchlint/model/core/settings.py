@@ -164,7 +164,7 @@ def _joined(*parts: Any) -> str:
 def _filled(template: str, *parts: Any) -> str:
     """Only the plainest fields, so that no width can make a string of any size."""
     for position, part in enumerate(parts):
-        field = next(field for field in ("{}", f"{{{position}}}", "%s", "") if field in template)
+        field = next(field for field in ("{}", f"{{{position}}}", "%s", "%d", "") if field in template)
         count = _MOST_FIELDS if field[1:-1] else 1
         template = template.replace(field, _joined(part), count) if field else ANY
     return template

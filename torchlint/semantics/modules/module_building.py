@@ -45,6 +45,8 @@ from torchlint.semantics.tensors import locations
 
 _NO_LAYERS = ("Parameter", "Buffer", "UninitializedParameter", "DataParallel")
 _ADDING_NO_LAYERS = ("torch.nn.", "builtins.", "abc.", "typing.", "huggingface_hub.")
+_PLAIN_BASES = ("torch.nn.modules.loss._Loss", "torch.nn.modules.loss._WeightedLoss")
+"""Private classes of torch that add no layer to `Module`."""
 _MODEL_ZOOS = ("timm.models.", "torchvision.models.")
 _DROP_RATES = ("drop_rate", "drop_path_rate", "attn_drop_rate", "drop_connect_rate", "stochastic_depth_prob")
 
@@ -63,10 +65,12 @@ def _layer(s: TorchState, call: Call) -> Value | None:
 def _construct(
     s: TorchState, instance: Object, cls: Class, call: Call, initialise: Callable[[], None]
 ) -> bool:
-    bases = cls.unseen_bases
+    bases = ["torch.nn.Module" if base in _PLAIN_BASES else base for base in cls.unseen_bases]
     layers = [base[9:] for base in bases if base.startswith("torch.nn.") and base[9:10].isupper()]
-    foreign = [base for base in bases if not base.startswith(_ADDING_NO_LAYERS)]
+    private = [base for base in bases if base.startswith("torch.nn.modules.") and "._" in base]
+    foreign = [base for base in bases if not base.startswith(_ADDING_NO_LAYERS)] + private
     like_module = guesses.MODULE_CLASS.fits(*foreign) or any(base.startswith(_MODEL_ZOOS) for base in foreign)
+    like_module = like_module or bool(private)
     has_forward = cls.lookup("forward") is not None and not any("Function" in base for base in foreign)
     if any(base.partition(".")[0] in OTHER_FRAMEWORKS for base in foreign):
         instance.builtin = "array"  # so that neither it nor what it computes takes a role from use

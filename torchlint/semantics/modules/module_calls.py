@@ -142,7 +142,14 @@ def _own_forward(s: TorchState, function: Function, call: Call, run: Callable[[]
     module = call.args[0].role if call.args and function.name == "forward" else None
     if type(module) is not Module or s.forward is not None or s.m.is_exact:
         return None
+    if len(call.values()) == 1 and _is_a_trainer(function):
+        return None  # as in pix2pix, where `forward` runs the models on a batch that the trainer keeps
     return called(s, module, call.with_args(call.args[1:]), run)
+
+
+def _is_a_trainer(method: Function) -> bool:
+    cls, source = method.owner_class, method.scope.unit.source
+    return bool(cls and source and {"backward", "step"} <= mentions(source, cls.definition).methods)
 
 
 @method(Module, "generate")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Hashable
 
-from torchlint.interp import budgets, calls, containers, items, loops, names
+from torchlint.interp import budgets, calls, containers, items, loops, names, namespaces
 from torchlint.knowledge.layers import MAPPING_CONTAINERS, PARAMETER_CONTAINERS, SEQUENCE_CONTAINERS
 from torchlint.model.core.guards import TRUE
 from torchlint.model.core.values import (
@@ -123,6 +123,16 @@ def _by_name(s: TorchState, module: Module, name: str, node: ast.AST) -> Value |
     """What a `ModuleDict` holds is among its attributes."""
     entry = module.layers.entries.get(name) if isinstance(module.layers, Mapping) else None
     return s.m.read(entry) if entry else None
+
+
+@getter(Module, "_modules")
+def _children_by_name(s: TorchState, module: Module, name: str, node: ast.AST) -> Value | None:
+    """Only to read one, as in `self._modules["block%d" % i]`."""
+    user = s.m.frame.source.parent(node)
+    is_read = isinstance(user, ast.Subscript) and isinstance(user.ctx, ast.Load)
+    if not is_read or module.value.cls is None or s.m.is_exact:
+        return None
+    return namespaces.view_of(module.value, node)
 
 
 @protocol(Module, "item")
