@@ -258,9 +258,8 @@ ONLY_ON_LINUX = Guess(
     r"^(nccl|CUDA_VISIBLE_DEVICES|fork|/(home|root|data\d?|mnt|scratch|media)/.*)$", any_case=False
 )
 LOSS_METHOD = Guess("^_?(calculate|calc?|compute|get)_loss(es)?$")
-RUNS_A_MODEL = Guess(
-    r"(^|_)loss(es)?$|^(en|de)code(_\w+)?$|^forward_\w+$|^net[A-Z]\w*$", unless="set|log|reset|init|update"
-)
+GIVES_A_LOSS = Guess("(^|_)loss(es)?$", unless="set|log|reset|init|update")
+RUNS_A_PART = Guess(r"^(en|de)code(_\w+)?$|^forward_\w+$|^net[A-Z]", any_case=False)
 SEEDING = Guess("seed")
 CLIPPING = Guess("clip")
 A_DATASET = Guess("dataset", unless="sampler|loader")

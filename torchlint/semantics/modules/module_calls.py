@@ -175,7 +175,11 @@ def _run_trunk(s: TorchState, module: Module, call: Call) -> Value | None:
 def _run_by_name(s: TorchState, module: Module, call: Call) -> Value | None:
     """`model.compute_loss(batch)` and `model.encode(x)` run a model that we know nothing else of."""
     is_unknown = module.confirmed and module.built is None and module.value.cls is None and not module.layer
-    if not is_unknown or not call.args or not guesses.RUNS_A_MODEL.fits(call.name):
+    if not is_unknown or not call.args:
+        return None
+    # Outside training, `encode` may as well split a text, or switch gradients off by itself.
+    trains = "backward" in mentions(call.site.source, call.site.function).methods
+    if not (guesses.GIVES_A_LOSS.fits(call.name) or (trains and guesses.RUNS_A_PART.fits(call.name))):
         return None
     return called(s, module, call, partial(_unseen_forward, s, module, call))
 
