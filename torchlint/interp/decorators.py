@@ -53,6 +53,14 @@ def _apply(m: Machine, function: Function) -> None:
     function.wrapper = None if result is inner else result
 
 
+def subscribe(m: Machine, function: Function, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+    """`@engine.on(event)` cannot wait for a first call, since it is what makes the engine call."""
+    for each in node.decorator_list:
+        match each:
+            case ast.Call(ast.Attribute(holder, "on")) if expressions.evaluate(m, holder).role is not None:
+                calls.call_with(m, expressions.evaluate(m, each), [function], each)
+
+
 def decorate_class(m: Machine, cls: Class) -> None:
     """For what the project's decorators do with it, such as putting it in a table. It stays the class."""
     start = m.path

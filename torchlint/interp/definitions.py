@@ -45,6 +45,7 @@ def define_function(m: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef) ->
         rebinds = rebinds and name not in ("setter", "deleter", "overload")
     if rebinds:
         names.bind(m, node.name, function)
+    decorators.subscribe(m, function, node)
     if m.frame.source is m.source and not in_class:
         m.definitions.setdefault(node, function)
         if node.decorator_list and scope.parent is None and decorators.is_from_this_file(m, node):

@@ -93,3 +93,16 @@ def test_the_hugging_face_trainer(transformers):
     trainer = spy(transformers.Trainer, "trainer", ours, real)
     trainer(Model(4, 1), settings, train_dataset=data, eval_dataset=data, callbacks=[callback]).train()
     assert ours == real
+
+
+def test_ignite():
+    ignite = pytest.importorskip("ignite.engine")
+    ours, real = [], []
+    scope = {"fire": lambda engine, moment: ours.append(moment)}
+    exec(read_text("ignite_program.txt"), scope)
+    scope["run"](None, lambda engine, batch: ours.append(batch), [1, 2], 2)
+    engine = ignite.Engine(lambda engine, batch: real.append(batch))
+    for moment in {each for each in ours if isinstance(each, str)}:
+        engine.add_event_handler(getattr(ignite.Events, moment), lambda _, name: real.append(name), moment)
+    engine.run([1, 2], max_epochs=2)
+    assert ours == real
