@@ -60,6 +60,9 @@ def _broken_tensors(
         reach = graph.of(backward.roots)
         if not reach.breaks or trace.possible(backward, reach.live):
             continue
+        is_cut_here = any(each.site.function is backward.site.function for each in reach.breaks)
+        if not is_cut_here and not trace.proves(backward):
+            continue  # a test that we lost, such as of the mode, may keep this caller from the backward pass
         forced = any(graph_break.forced for graph_break in reach.breaks)
         if not forced or (backward.accumulates and _is_training(trace, backward)):
             yield backward.site, reach.breaks

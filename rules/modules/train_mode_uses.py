@@ -81,13 +81,13 @@ def _is_in_the_step(trace: Trace, call: ModuleCalled, passes: list[Iteration], b
 
 
 def _is_beside_a_trained_call(trace: Trace, call: ModuleCalled) -> bool:
-    """One call of a function runs the module with gradients and without, before their backward pass."""
+    """One call of a function runs models with gradients and without, before their backward pass."""
     uses, caller = trace.shared(module_use.Uses), module_use.caller_outside(call).caller
     backward = uses.next_backward(call)
     if caller is None or backward is None or backward.iteration not in call.iterations:
         return False
     return caller not in backward.site.stack() and any(
-        other.module is call.module
+        (other.module is call.module or backward in uses.differentiated.get(other, ()))
         and other.guard.implies(other.grad_enabled)
         and module_use.caller_outside(other).caller is caller
         for other in uses.calls
@@ -95,13 +95,13 @@ def _is_beside_a_trained_call(trace: Trace, call: ModuleCalled) -> bool:
 
 
 def is_switched_back(trace: Trace, call: ModuleCalled) -> bool:
-    """A function that ends with `train()` and trains nothing takes itself to have run in eval mode."""
+    """A function that goes on to `train()` and trains nothing takes itself to have run in eval mode."""
     site = module_use.caller_outside(call)
     change = next((each for each in trace.after(call, ModeSet) if each.module.overlaps(call.module)), None)
     if change is None or not change.training or site.function is None or site.caller is None:
         return False
-    ending = site.function.body[-2 if isinstance(site.function.body[-1], ast.Return) else -1 :]
-    return change.site.caller is site.caller and change.site.statement in ending
+    trains = guesses.TRAINING_CALL.fits(*mentions(site.source, site.function).callees - {"train"})
+    return change.site.caller is site.caller and change.site.statement in site.function.body and not trains
 
 
 def is_transductive(layer: Module) -> bool:

@@ -52,6 +52,7 @@ from .attempts import is_attempt
 from .device_checks import is_callers_choice, lacks_gpu, tested_class, tested_device
 
 _CHAIN_LIMIT = 200
+_PRINTING = ("__repr__", "__str__", "extra_repr")
 
 Origin = MadeOnCpu | BatchDrawn | Stored
 
@@ -336,7 +337,8 @@ class _Search:
             for member in cls.definition.body if source is not None else ():
                 assert source is not None
                 found = mentions(source, member)
-                if getattr(member, "name", "") == "__init__" and "__dict__" not in found.names:
+                name = getattr(member, "name", "")
+                if name in _PRINTING or (name == "__init__" and "__dict__" not in found.names):
                     continue
                 if (
                     "_apply" in found.definitions

@@ -96,11 +96,24 @@ def _may_clear_elsewhere(source: Source, cls: Class, step: Stepped, known: set[a
         for method in base.definition.body
         if isinstance(method, ast.FunctionDef) and not _is_inherited(cls, method)
     }
-    spelled = (node for node in source.named(["zero_grad"]) if node not in known)
+    spelled = (
+        node
+        for node in source.named(["zero_grad"])
+        if node not in known and not _is_of_another_class(source, node, cls)
+    )
     return any(
         replaced.isdisjoint(source.ancestors(node)) and not _serves_another_update(source, node, step)
         for node in spelled
     )
+
+
+def _is_of_another_class(source: Source, clear: ast.AST, cls: Class) -> bool:
+    """One that is no base and never names this class, as in a file of algorithms, clears for itself."""
+    other = next((each for each in source.ancestors(clear) if isinstance(each, ast.ClassDef)), None)
+    if other is None or any(base.definition is other for base in cls.mro):
+        return False
+    found = mentions(source, other)
+    return cls.name not in found.names and "backward" in found.methods
 
 
 def _serves_another_update(source: Source, clear: ast.AST, step: Stepped) -> bool:

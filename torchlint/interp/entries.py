@@ -187,6 +187,8 @@ class _Entries:
                     trains = self.m.trains
                     _note_training(self.m, trains and not inspection.is_registered_model(item.definition))
                     with self.m.timeline("function", None) as run:
+                        if item.scope.parent is not None:  # as for globals, we do not know when it runs
+                            escapes.escape(self.m, item, None, at_exit=True)
                         self._enter(run, item, None)
                     _note_training(self.m, trains)
 

@@ -294,7 +294,7 @@ PROBES = Guess("init|setup|build|make|shape|size|dim", any_case=False)
 SETS_UP = Guess(r"^(load|setup|set_up|(build|init|initiali[sz]e|create|prepare)(_(model|net|optim)\w*)?)$")
 UNIT_TEST = Guess("^test_", any_case=False)
 HOOK_OR_HELPER = Guess("^(_(?!_)|on_)", any_case=False)
-LISTS_PARAMETERS = Guess("param", unless="reset|init")
+LISTS_PARAMETERS = Guess("param", unless="reset|init|reparam")
 CHANGES_PRECISION = Guess(
     r"autocast|set_default_(dtype|tensor_type)|(^|\.)amp\.|^(accelerate|deepspeed|lightning|pytorch_lightning)\.|fsdp"
 )
