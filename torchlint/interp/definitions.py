@@ -6,6 +6,7 @@ import ast
 from typing import TYPE_CHECKING
 
 from torchlint.interp import decorators, expressions, names, statements
+from torchlint.model.core.facts import Options
 from torchlint.model.core.values import Class, External, Function, Object, Scope, Value
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ def define_class(m: Machine, node: ast.ClassDef) -> None:
     for expression in node.bases:
         plain = expression.value if isinstance(expression, ast.Subscript) else expression
         options = m.options(expressions.evaluate(m, plain))
-        base = options[0][1] if len(options) == 1 else Object(expression)
+        base = options[0][1] if len(options) == 1 else _one_of(expression, options)
         if not (type(base) is External and base.name in _NEUTRAL_BASES):
             bases.append(base)
     outer = frame.scope
@@ -76,3 +77,9 @@ def define_class(m: Machine, node: ast.ClassDef) -> None:
         if node.decorator_list and decorators.is_from_this_file(m, node):
             m.registered.add(node)
             decorators.decorate_class(m, cls)
+
+
+def _one_of(expression: ast.expr, options: Options[Value]) -> Object:
+    base = Object(expression)
+    base.operator, base.operands = "one of", tuple(value for _, value in options)
+    return base

@@ -186,6 +186,8 @@ def _well_known_network(s: TorchState, call: Call) -> Value | None:
     kind = network_kind(package, name)
     if not kind or any(keyword.endswith("norm_layer") for keyword in call.keywords):
         return None
+    if package == "timm" and kind == "dropout" and ("drop_path_rate" in call.keywords or call.open_keywords):
+        return None
     module = module_tree.build(s, call, "")
     module.opaque, module.network, module.value.call = True, kind, call
     module.is_from_library = True

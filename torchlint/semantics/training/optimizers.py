@@ -200,7 +200,14 @@ def maybe_built(s: TorchState, call: Call, result: Object) -> bool:
 
 
 def _derives_from_optimizer(cls: Class) -> bool:
-    return any(base.startswith("torch.optim.") and base.count(".") == 2 for base in cls.unseen_bases)
+    return any(_is_torchs_optimizer(base) for each in cls.mro for base in each.foreign_bases)
+
+
+def _is_torchs_optimizer(base: Value) -> bool:
+    """Also where a setting picks the base class."""
+    if isinstance(base, Object) and base.operator == "one of":
+        return all(map(_is_torchs_optimizer, base.operands))
+    return isinstance(base, External) and base.name.startswith("torch.optim.") and base.name.count(".") == 2
 
 
 @constructor
