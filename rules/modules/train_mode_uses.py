@@ -46,7 +46,7 @@ def is_part_of_training(trace: Trace, call: ModuleCalled) -> bool:
     passes = module_use.repeating(call)
     if passes:
         following = uses.next_backward(call)
-        if following and _is_in_the_step(trace, call, passes, following):
+        if (following and _is_in_the_step(trace, call, passes, following)) or _is_cached(trace, call):
             return True
         for event in trace.events[passes[0].start : passes[0].loop.end]:
             if (
@@ -78,6 +78,19 @@ def _is_in_the_step(trace: Trace, call: ModuleCalled, passes: list[Iteration], b
         return trace.always(call, backward)
     is_repeat = backward.iteration in outer[:1] and range_of(inner.loop) and _is_over_data(outer[0].loop)
     return bool(is_repeat) and trace.always(inner.guard, backward)
+
+
+def _is_cached(trace: Trace, call: ModuleCalled) -> bool:
+    """A batch that other runs train on at once is encoded first, and its pass may go on to train."""
+    with_gradients = [
+        other
+        for other in trace.shared(module_use.Uses).calls
+        if other.module is call.module
+        and call.iteration in other.iterations
+        and other.guard.implies(other.grad_enabled)
+    ]
+    goes_on = any(call.precedes(other) and trace.possible(call, other) for other in with_gradients)
+    return goes_on and any(other.call.args == call.call.args for other in with_gradients)
 
 
 def _is_beside_a_trained_call(trace: Trace, call: ModuleCalled) -> bool:

@@ -285,6 +285,8 @@ class _Search:
             path = origin.guard.sometimes(mover.guard.atoms) if mover else TRUE
         if tested_device(path & guard, meeting.moved_when) or is_attempt(meeting.site):
             return False
+        if meeting.supposed and tested_device(origin.guard, TRUE):
+            return False  # the script chose the CPU, and only we suppose a GPU
         if lacks_gpu(origin.guard & guard & meeting.guard) or self._misses_wrapper(meeting):
             return False
         if any(_moves_by_kind(atom, chain, meeting) for atom in (guard & meeting.guard).atoms):
