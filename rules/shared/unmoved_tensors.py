@@ -52,6 +52,7 @@ from .attempts import is_attempt
 from .device_checks import is_callers_choice, lacks_gpu, tested_class, tested_device
 
 _CHAIN_LIMIT = 200
+_TEST_DEPTH = 3
 _PRINTING = ("__repr__", "__str__", "extra_repr")
 
 Origin = MadeOnCpu | BatchDrawn | Stored
@@ -267,6 +268,7 @@ class _Search:
         if isinstance(origin, MadeOnCpu) and (
             _stands_for_none(origin, meeting)
             or _is_placeholder(origin, meeting)
+            or _is_tested_default(origin, meeting)
             or tested_class(origin.guard)  # nothing shows that it is ever given an array
         ):
             return False
@@ -391,6 +393,19 @@ def _is_placeholder(made: MadeOnCpu, meeting: DevicesMet) -> bool:
         and _mentions_a_move(source, other.value)
         for other in source.nodes(ast.Assign)
     )
+
+
+def _is_tested_default(made: MadeOnCpu, meeting: DevicesMet) -> bool:
+    """A default such as `shift=torch.zeros(1)` that a test of its values tells from a real argument."""
+    if not isinstance(made.site.source.parent(made.site.node), ast.arguments):
+        return False
+    tested = [getattr(atom.subject, "role", None) for atom in meeting.guard.atoms]
+    for _ in range(_TEST_DEPTH):
+        origins = (each.origin for each in tested if isinstance(each, Tensor) and each.origin)
+        tested = [operand.tensor for origin in origins for operand in origin.operands]
+        if made.tensor in tested:
+            return True
+    return False
 
 
 def _moves_by_kind(atom: Atom, chain: set[Tensor], meeting: DevicesMet) -> bool:

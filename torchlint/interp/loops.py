@@ -442,6 +442,9 @@ def _numbered(m: Machine, start: Value, item: Value, node: ast.AST) -> Value:
     if iteration.loop.summarised or iteration.loop.skips or not isinstance(constant(start), int):
         index = _counter(start, None if iteration.loop.once else min(iteration.number, 1), node)
         index.short_of = iteration.loop.rest_of if constant(start) == 0 else None
+        begun = iteration.loop.begun
+        if iteration.number and not m.path.implies(begun):
+            index = m.merge([(~begun, _counter(start, 0, node)), (begun, index)])
     else:
         index = Const(constant(start) + iteration.number)
     return m.sequence(node, "tuple", [index, item])
@@ -515,6 +518,7 @@ def _unroll(m: Machine, iterable: Value, sequence: Sequence, node: ast.AST, body
     m.unrolled *= max(min(len(found), 2 if of_layers else room if m.is_exact else budgets.UNROLLED_ITEMS), 1)
     rounds = m.rounds
     last_sure = max((at for at, (guard, _) in enumerate(found) if m.path.implies(guard)), default=0)
+    loop.begun = FALSE
     for at, (guard, item) in enumerate(found):
         loop.rest_of = sequence if at < last_sure else None
         if type(iterable) is Adapter and loop.passes >= _PASSES_THAT_TELL <= m.rounds - rounds:
@@ -523,6 +527,7 @@ def _unroll(m: Machine, iterable: Value, sequence: Sequence, node: ast.AST, body
         entered = m.path = start & guard
         if entered is not FALSE:
             _pass(m, loop, body, lambda item=item: item)  # type: ignore[misc]
+        loop.begun |= guard
         m.path = start if m.path is entered else m.path | (start & ~guard)
     m.unrolled = outer
 

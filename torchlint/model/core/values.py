@@ -439,6 +439,8 @@ class Loop:
         """A branch was left out, which a later pass might take."""
         self.skips = False
         """Some of its elements are there only on some paths."""
+        self.begun = TRUE
+        """Where an earlier pass has run, if this is not the first."""
         self.rest_of: Sequence | None = None
         """The list that it goes through, while another element is sure to follow."""
 
