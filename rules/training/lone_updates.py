@@ -44,8 +44,9 @@ def class_never_clears(updates: Updates, step: Stepped, backward: Backward) -> b
     others = {
         getattr(each.site.node, "func", None) for each in clears if each.owner in stepped - {step.optimizer}
     }
-    others |= {each for source in _sources_of(cls) for each in _clears_of_others(source, step)}
-    if any(_may_clear_elsewhere(source, cls, step, others) for source in _sources_of(cls)):
+    sources = {source for base in cls.mro if (source := base.scope.unit.source)}
+    others |= {each for source in sources for each in _clears_of_others(source, step)}
+    if any(_may_clear_elsewhere(source, cls, step, others) for source in sources):
         return False
     return not any(is_unseen(each) or may_clear(updates, each, step.optimizer, stepped) for each in events)
 
@@ -76,10 +77,6 @@ def _spelled_step(step: Stepped) -> ast.AST | None:
     if not isinstance(node, ast.Call):
         return None
     return ast.Attribute(node.args[0], "step") if step.scaler and node.args else node.func
-
-
-def _sources_of(cls: Class) -> set[Source]:
-    return {source for base in cls.mro if (source := base.scope.unit.source)}
 
 
 def _may_clear_elsewhere(source: Source, cls: Class, step: Stepped, known: set[ast.AST | None]) -> bool:

@@ -58,7 +58,7 @@ def attribute(m: Machine, holder: Value, name: Value, node: ast.AST) -> Value | 
 def _numbered(m: Machine, holder: Object, name: Value, node: ast.AST) -> Value | None:
     """Any of the layers that a loop has stored under such a name as `f"block{i}"`."""
     pattern = readings(name)[0][1]
-    if m.is_exact or not m.takes_settings or not isinstance(pattern, str) or not pattern.strip(ANY):
+    if not m.may_guess or not isinstance(pattern, str) or not pattern.strip(ANY):
         return None
     fitting = re.compile(f"(\\d+|{ANY})".join(map(re.escape, pattern.split(ANY))))
     entries = (holder.attributes or {}).items()

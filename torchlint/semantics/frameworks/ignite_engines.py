@@ -39,7 +39,7 @@ class Engine(Role):
 @observer("ignite.engine.Engine", "ignite.engine.engine.Engine")
 def _build(s: TorchState, call: Call) -> Value | None:
     step = call.get(0, "process_function")
-    if not isinstance(step, (Function, Bound)) or not s.m.takes_settings or s.m.is_exact:
+    if not isinstance(step, (Function, Bound)) or not s.m.may_guess:
         return None
     s.m.sight.rests_on_settings = True  # a library's handlers are taken to do nothing unless given the means
     return Engine(step).attach(result_of(call)).value
