@@ -97,14 +97,14 @@ def evaluate_call(m: Machine, node: ast.Call) -> Value:
     function = node.func
     if type(function) is ast.Attribute:
         receiver = expressions.evaluate(m, function.value)
-        call = _arguments(m, node)
+        call = arguments(m, node)
         return call_method(m, receiver, function.attr, call) if m.path is not FALSE else NONE
     callee = expressions.evaluate(m, function)
-    call = _arguments(m, node)
+    call = arguments(m, node)
     return invoke(m, callee, call) if m.path is not FALSE else NONE
 
 
-def _arguments(m: Machine, node: ast.Call) -> Call:
+def arguments(m: Machine, node: ast.Call) -> Call:
     frame = m.frame
     args: list[Value] = []
     call = Call(Site(frame.source, node, frame.site), args, {})

@@ -57,8 +57,11 @@ def subscribe(m: Machine, function: Function, node: ast.FunctionDef | ast.AsyncF
     """`@engine.on(event)` cannot wait for a first call, since it is what makes the engine call."""
     for each in node.decorator_list:
         match each:
-            case ast.Call(ast.Attribute(holder, "on")) if expressions.evaluate(m, holder).role is not None:
-                calls.call_with(m, expressions.evaluate(m, each), [function], each)
+            case ast.Call(ast.Attribute(holder, "on")):
+                if (engine := expressions.evaluate(m, holder)).role is not None:
+                    calls.call_with(
+                        m, calls.call_method(m, engine, "on", calls.arguments(m, each)), [function], each
+                    )
 
 
 def decorate_class(m: Machine, cls: Class) -> None:

@@ -518,7 +518,7 @@ def _unroll(m: Machine, iterable: Value, sequence: Sequence, node: ast.AST, body
     m.unrolled *= max(min(len(found), 2 if of_layers else room if m.is_exact else budgets.UNROLLED_ITEMS), 1)
     rounds = m.rounds
     last_sure = max((at for at, (guard, _) in enumerate(found) if m.path.implies(guard)), default=0)
-    loop.begun = FALSE
+    loop.begun = FALSE if type(iterable) is Adapter else TRUE  # only `enumerate` asks
     for at, (guard, item) in enumerate(found):
         loop.rest_of = sequence if at < last_sure else None
         if type(iterable) is Adapter and loop.passes >= _PASSES_THAT_TELL <= m.rounds - rounds:

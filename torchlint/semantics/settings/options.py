@@ -101,13 +101,20 @@ def _may_have_more(s: TorchState, parser: Object, options: Object) -> bool:
         return True
     if made.open_keywords or "parents" in made.keywords:
         return True
-    for event in s.m.events:
-        given = (*event.call.values(), event.receiver) if isinstance(event, UnseenCall) else ()
-        if any(each in (parser, options) or options in getattr(each, "operands", ()) for each in given):
-            return True
-        if isinstance(event, Stored) and options in getattr(event.holder, "operands", ()):
-            return True
-    return False
+    return not _handed_over(s).isdisjoint((parser, options))
+
+
+def _handed_over(s: TorchState) -> set[Value | None]:
+    """What unseen code got so far, or what was written to through a view. Each event is read once."""
+    values: set[Value | None] = s.memo.setdefault("handed over", set())
+    for event in s.m.events[s.memo.get("events read for options", 0) :]:
+        if isinstance(event, UnseenCall):
+            for each in (*event.call.values(), event.receiver):
+                values.update((each, *getattr(each, "operands", ())))
+        elif isinstance(event, Stored):
+            values.update(getattr(event.holder, "operands", ()))
+    s.memo["events read for options"] = len(s.m.events)
+    return values
 
 
 def _stuck(arguments: list[_Argument]) -> Iterator[tuple[str, Value]]:
