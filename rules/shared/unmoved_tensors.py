@@ -20,6 +20,7 @@ from torchlint.api import (
     Module,
     ModuleCalled,
     ModuleMoved,
+    Object,
     Operation,
     Related,
     Repacked,
@@ -155,7 +156,8 @@ class _Search:
         self.placed = {move.result for move in trace.all(TensorMoved)}
         put_back = (event.holder for event in trace.all(Stored) if event.value.role in self.placed)
         self.refilled = {holder.role for holder in put_back if holder and holder.role in self.repacked}
-        """Lists in a batch whose items were moved one by one."""
+        """Lists in a batch whose items were moved one by one, or the entries of those items."""
+        self.refilled |= {whole for item in self.refilled for whole in _list_around(item)}
         self.held: dict[Value, list[Stored]] = defaultdict(list)
         self.set_on_others: set[object] = set()
         self.buffers = {
@@ -357,6 +359,14 @@ class _Search:
                 ):
                     return True
         return False
+
+
+def _list_around(item: Tensor) -> list[Tensor]:
+    """What it is any item of. Another loop over that gets the same items, which we take for new ones."""
+    match item.value.owner, item.value.key:
+        case Object(role=Tensor() as whole), (Object(),):
+            return [whole]
+    return []
 
 
 def _by_any_layer(meeting: DevicesMet) -> Guard:

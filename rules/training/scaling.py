@@ -2,7 +2,19 @@
 
 from __future__ import annotations
 
-from torchlint.api import FALSE, Atom, AtomKind, Backward, Event, LossScaled, Scaler, Tensor, Trace, guesses
+from torchlint.api import (
+    FALSE,
+    Atom,
+    AtomKind,
+    Backward,
+    Event,
+    LossScaled,
+    Scaler,
+    Tensor,
+    Trace,
+    Write,
+    guesses,
+)
 
 
 def scalings(trace: Trace, backward: Backward) -> list[LossScaled]:
@@ -45,3 +57,14 @@ def can_skip(event: Event, given: Event, cures: list[Event]) -> bool:
 
 def _is_switch(atom: Atom) -> bool:
     return guesses.ABOUT_PRECISION.fits(*atom.clues)
+
+
+def may_rescale(write: Write) -> bool:
+    """Gradients that are only held within bounds keep their scale."""
+    return write.operation is None or write.operation.name not in ("clamp_", "clip_", "nan_to_num_")
+
+
+def is_optional(cure: Event, user: Event) -> bool:
+    """An option that is not about precision, such as a limit for clipping, leads past it."""
+    own = cure.guard.atoms - user.guard.atoms
+    return any(atom.kind is AtomKind.FREE for atom in own) and not any(map(_is_switch, own))

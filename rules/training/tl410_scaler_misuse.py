@@ -141,6 +141,10 @@ def _scaling_behind(updates: Updates, user: Clipped | Stepped) -> LossScaled | N
     trace, subject = updates.trace, user.optimizer if isinstance(user, Stepped) else user
 
     def may_unscale(event: Event) -> bool:
+        if isinstance(event, Unscaled) and isinstance(user, Stepped) and scaling.is_optional(event, user):
+            return False
+        if isinstance(event, Write):
+            return scaling.may_rescale(event)
         if isinstance(event, (Unscaled, Stepped)) and event.scaler:
             return updates.meet(subject, event.optimizer) is not False
         return isinstance(event, ScaleRead) or is_unseen(event)
@@ -173,7 +177,7 @@ def _not_scaled(updates: Updates) -> Iterator[Misuse]:
                 continue
             # Once the scaler has divided the gradients, nothing that is done to them is a cure.
             still_whole = takewhile(lambda each: type(each) is not Unscaled, updates.between(backward, step))
-            if any(isinstance(each, (GradientsCleared, ScaleRead, Write)) for each in still_whole):
+            if any(map(_may_mend_the_scale, still_whole)):
                 continue
             if shared_pass(step, backward) is step.iteration and scaling.coincide(trace, backward, step):
                 message = (
@@ -182,6 +186,12 @@ def _not_scaled(updates: Updates) -> Iterator[Misuse]:
                 )
                 related = [Related(step.site, "the scaler's step")]
                 yield Misuse(backward, message, related, scaler_repairs.scale_loss(trace, backward, step))
+
+
+def _may_mend_the_scale(event: Event) -> bool:
+    if isinstance(event, Write):
+        return scaling.may_rescale(event)
+    return isinstance(event, (GradientsCleared, ScaleRead))
 
 
 def _steps_around(updates: Updates, event: ScalerUpdated | Stepped | Unscaled) -> list[Stepped]:

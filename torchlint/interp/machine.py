@@ -116,7 +116,9 @@ class Machine:
         self.dead: set[ast.AST] = set()
         self.sight = Sight(imports.has_importer)
         self.visited: set[ast.AST] = set()
-        """Functions that were entered, and first statements of blocks that were run."""
+        """Functions that were entered."""
+        self.taken: set[ast.AST] = set()
+        """The first statements of the branches that were run."""
         self.walked: set[ast.AST] = set()
         """Functions of any file that were entered at all. To skip one again loses little."""
         self.updates = 0

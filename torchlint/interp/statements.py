@@ -88,7 +88,7 @@ def _is_check(m: Machine, test: Guard) -> bool:
 
 def _run_block(m: Machine, block: list[ast.stmt]) -> None:
     if block:
-        m.visited.add(block[0])
+        m.taken.add(block[0])
         execute(m, block)
 
 
@@ -96,7 +96,7 @@ def run_hypothetically(m: Machine, block: list[ast.stmt], target: ast.expr | Non
     """Run a branch that constants switch off, or an empty loop, once and without effect, to see its code."""
     first = block[0]
     frame = m.frame
-    if m.is_exact or frame.source is not m.source or first in m.visited or first in m.run_hypothetically:
+    if m.is_exact or frame.source is not m.source or first in m.taken or first in m.run_hypothetically:
         return
     m.run_hypothetically.add(first)
     outer = frame.returns, frame.breaks, frame.continues, frame.on_yield, m.seen

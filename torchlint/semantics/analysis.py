@@ -33,6 +33,7 @@ def analyze(
     m.library = Dispatcher(m, target)
     entries.run_file(m)
     writers.run_writers(m)
+    m.journal.clear()  # nothing is left to undo, and it holds every value that was ever replaced
     for node, values in m.seen_hypothetically.items():
         m.seen.setdefault(node, values)
     trace = _trace_of(m, target, pinned)

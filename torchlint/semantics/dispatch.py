@@ -196,11 +196,16 @@ class Dispatcher(TorchState):
 
     def path_widened(self, events: list[Event], returned: Guard) -> None:
         switched = dict.fromkeys(event.module for event in events if type(event) is ModeSet)
+        m, path = self.m, self.m.path
         for part in (part for module in switched for part in module.subtree()):
-            if len(modes := part.training.options(returned)) == 1:
-                self.m.write(part.training, modes[0][1], None)
-            elif returned.has_overflowed and len(part.training.options(self.m.path)) > 1:
-                self.m.write(part.training, None, None)
+            modes = part.training.options(returned)
+            if len(modes) == 1 or not returned.has_overflowed:
+                for guard, mode in modes:  # or the paths that raised would go on in the mode that they left
+                    m.path = path & guard
+                    m.write(part.training, mode, None)
+                m.path = path
+            elif len(part.training.options(path)) > 1:
+                m.write(part.training, None, None)
 
     def imported(self, source: Source) -> None:
         grad_mode.note_import(self, source)
@@ -295,7 +300,7 @@ class Dispatcher(TorchState):
         blocks = (each for each in m.source.nodes_beside(ast.If, forward.definition) if not m.trains)
         return any(
             each.body[0] in m.run_hypothetically
-            and each.body[0] not in m.visited
+            and each.body[0] not in m.taken
             and not mentions(m.source, each).methods.isdisjoint(FACTORIES)
             for each in blocks
         )

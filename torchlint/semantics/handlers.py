@@ -9,7 +9,8 @@ ORDER = (
     *("tensors.default_device", "tensors.device_uses", "tensors.precision", "inference", "torch_version"),
     *("settings.options", "settings.config_files", "settings.hydra"),
     # An optimizer or a scaler is recognised by its methods before anything else is taken to own them.
-    *("training.optimizers", "training.scalers", "training.checkpoints", "training.gradients"),
+    *("training.optimizers", "training.own_optimizers", "training.scalers", "training.checkpoints"),
+    "training.gradients",
     *("tensors.placement", "tensors.devices", "tensors.autograd", "tensors.tensor_sources"),
     *("tensors.tensor_calls", "tensors.tensor_syntax", "tensors.tensor_moves", "tensors.arrays"),
     *("modules.module_tree", "modules.module_state", "modules.module_calls", "modules.module_containers"),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 from torchlint.interp import calls, escapes, inspection, loops
@@ -17,7 +17,6 @@ from torchlint.model.core.values import (
     Bound,
     Call,
     Choice,
-    Class,
     Const,
     External,
     Function,
@@ -43,14 +42,12 @@ from torchlint.model.torch.optimizers import (
 from torchlint.model.torch.roles import Tensor
 from torchlint.semantics import unsettled
 from torchlint.semantics.modules import module_state
-from torchlint.semantics.registry import constructor, function, getter, interceptor, method, protocol, setter
+from torchlint.semantics.registry import function, getter, method, protocol, setter
 from torchlint.semantics.state import TorchState
-from torchlint.syntax.calls import last_name
 from torchlint.syntax.mentions import mentions
 from torchlint.syntax.source import Source
 
 _PARAMS_DEPTH = 6
-_STANDARD_METHODS = ("step", "zero_grad", "load_state_dict", "state_dict", "add_param_group")
 
 
 def as_optimizer(s: TorchState, value: Value) -> Optimizer | None:
@@ -196,72 +193,6 @@ def maybe_built(s: TorchState, call: Call, result: Object) -> bool:
             if optimizer.confirmed:
                 optimizer.attach(result)
             return optimizer.confirmed
-    return False
-
-
-def _derives_from_optimizer(cls: Class) -> bool:
-    return any(_is_torchs_optimizer(base) for each in cls.mro for base in each.foreign_bases)
-
-
-def _is_torchs_optimizer(base: Value) -> bool:
-    """Also where a setting picks the base class."""
-    if isinstance(base, Object) and base.operator == "one of":
-        return all(map(_is_torchs_optimizer, base.operands))
-    return isinstance(base, External) and base.name.startswith("torch.optim.") and base.name.count(".") == 2
-
-
-@constructor
-def _construct(
-    s: TorchState, instance: Object, cls: Class, call: Call, initialise: Callable[[], None]
-) -> bool:
-    """The project's own optimizer behaves like torch's, unless it wraps another one."""
-    if not _derives_from_optimizer(cls):
-        return False
-    params = call.get(0, "params")
-    if params is None or not any(isinstance(item.role, Tensor) for _, item in contents(params)):
-        return False
-    optimizer = build(s, call, instance, params, "").attach(instance)
-    own_step = cls.lookup("step")
-    if isinstance(own_step, Function):
-        optimizer.may_clear_itself = any(map(_clears, ast.walk(own_step.definition)))
-    return True
-
-
-def _clears(node: ast.AST) -> bool:
-    match node:
-        case ast.Attribute(ast.Attribute(holder, "data") | holder, "zero_"):
-            # A local variable that is zeroed may hold the gradient.
-            name = last_name(holder)
-            return name == "grad" or (isinstance(holder, ast.Name) and not guesses.MOMENT.fits(name))
-        case ast.Assign([ast.Attribute(attr="grad")], ast.Constant(None)):
-            return True
-    return isinstance(node, ast.Attribute) and "zero_grad" in node.attr
-
-
-@interceptor
-def _standard_method(s: TorchState, function: Function, call: Call, run: Callable[[], Value]) -> Value | None:
-    if (
-        function.owner_class is not None
-        and call.args
-        and isinstance(optimizer := call.args[0].role, Optimizer)
-    ):
-        inner = call.with_args(call.args[1:])
-        inner.name = function.name
-        if function.name in _STANDARD_METHODS:
-            return s.m.library.call_method(optimizer.value, function.name, inner)
-        result = calls.unseen(s.m, inner, optimizer.value)
-        if _always_steps(function.definition):
-            step(s, optimizer, inner.with_args([], {}))
-        return result
-    return None
-
-
-def _always_steps(method: ast.AST) -> bool:
-    """As SAM's `second_step` does, through the optimizer that it keeps."""
-    for statement in method.body if isinstance(method, ast.FunctionDef) else ():
-        match statement:
-            case ast.Expr(ast.Call(ast.Attribute(_, "step"), [], [])):
-                return True
     return False
 
 
