@@ -266,4 +266,8 @@ def _transformer(
 
 @describes("multi_head_attention_forward")
 def _attention_function(query: Any, *others: Any, **options: Any) -> tuple[Form, None]:
-    return tensor(query).typed(tensor(query).dtype), None
+    """The last projection sets the width, which CLIP's attention pool makes use of."""
+    position = 10  # after the query
+    weight = others[position] if len(others) > position else options.get("out_proj_weight")
+    shape = weight.shape if type(weight) is Form else None
+    return tensor(query).widened(shape[0] if shape else symbol(), tensor(query).dtype), None
