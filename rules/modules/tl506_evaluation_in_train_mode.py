@@ -70,10 +70,13 @@ def _in_train_mode(trace: Trace) -> Iterator[_Evaluation]:
         if not (evaluations.is_read(call, site) or evaluations.reports_otherwise(trace, call)):
             continue
         reason = evaluations.worth_evaluating(trace, call, model)
-        if reason is None or train_mode_uses.is_part_of_training(trace, call):
+        if reason is None or train_mode_uses.checks_its_statistics(call):
             continue
-        if train_mode_uses.checks_its_statistics(call):
+        if train_mode_uses.samples_on_purpose(trace, call):
             continue
-        if not train_mode_uses.samples_on_purpose(trace, call):
-            note = "the script sets its mode here" if effect == "unseen" else f"the {effect} is here"
-            yield _Evaluation(call, site, effect, reason, [Related(layer, note)])
+        if train_mode_uses.is_part_of_training(trace, call):
+            if any(evaluations.is_held_out(each.loop.iterable) for each in call.iterations):
+                trace.undecided.append(call)  # only we say so, and the data speaks against it
+            continue
+        note = "the script sets its mode here" if effect == "unseen" else f"the {effect} is here"
+        yield _Evaluation(call, site, effect, reason, [Related(layer, note)])

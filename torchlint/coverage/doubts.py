@@ -26,12 +26,19 @@ def doubts_in(trace: Trace, found: Found, silences: Silences, explained: Contain
             continue
         events = (each for each in undecided if each.index in found.span and not each.run.hypothetical)
         event = next(events, None)
-        if event is not None and (cause := Cause(event.site, "conditions", event.site.code, code)).rules:
+        if event is not None and (cause := _of_undecided(event, code)).rules:
             yield cause
         elif code == "TL704" and found.kind == TRAINING:
             yield from _of_untold_sampler(trace)
         elif code == "TL506" and found.kind != TRAINING:
             yield from _of_optional_dropout(trace, found)
+
+
+def _of_undecided(event: Event, code: str) -> Cause:
+    is_mode_known = isinstance(event, ModuleCalled) and event.guard.implies(event.in_train_mode)
+    return Cause(
+        event.site, "intent" if code == "TL506" and is_mode_known else "conditions", event.site.code, code
+    )
 
 
 def _of_untold_sampler(trace: Trace) -> Iterator[Cause]:

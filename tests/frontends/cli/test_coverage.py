@@ -226,3 +226,28 @@ def test_a_function_that_predicts_with_gradients_on_is_listed(tmp_path):
     script = "def get_predictions(model, data):\n    for x in data.batches():\n        print(model(x))\n"
     report = workspace(tmp_path, {"a.py": script}).run("--coverage").stdout
     assert "evaluation loop, partly followed" in report and "TL506" in report
+
+
+@pytest.mark.parametrize(
+    ("switch", "is_gap"), [("pass", True), ("maker.eval()", False), ("maker.train()", False)]
+)
+def test_a_generator_that_is_validated_in_the_mode_that_training_left_is_a_gap(switch, is_gap, tmp_path):
+    script = f"""\
+maker, critic = nn.Sequential(nn.Linear(4, 4), nn.Dropout()), nn.Linear(4, 1)
+first, second = optim.Adam(maker.parameters()), optim.Adam(critic.parameters())
+val_loader = torch.utils.data.DataLoader(rows)
+for x in loader:
+    second.zero_grad()
+    (critic(x) - critic(maker(x).detach())).sum().backward()
+    second.step()
+    first.zero_grad()
+    critic(maker(x)).sum().backward()
+    first.step()
+{switch}
+with torch.no_grad():
+    for x in val_loader:
+        print(maker(x))
+"""
+    work = workspace(tmp_path, {"train.py": script})
+    assert work.run().returncode == 0
+    assert ("which may be meant" in work.run("--coverage").stdout) is is_gap

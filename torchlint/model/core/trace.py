@@ -58,7 +58,7 @@ class Trace:
         self.runs = runs
         self.sight = sight
         self.undecided: list[Event] = []
-        """Where `proves` failed for want of knowledge, since the engine last emptied this."""
+        """Where `proves` or a rule lacked knowledge, since the engine last emptied this."""
         self.too_large: Callable[[], list[tuple[Site, ModelSummary]]] = list
         """The models of a script whose training step is more than the `gpu-memory` setting gives."""
         self._seen = seen

@@ -1,8 +1,8 @@
-"""Functions that run in processes of their own, or that a launcher runs."""
+"""Functions that run in another process or thread, under a launcher, or on a signal."""
 
 from __future__ import annotations
 
-from torchlint.interp import calls, loops
+from torchlint.interp import calls, forgetting, loops
 from torchlint.knowledge import guesses
 from torchlint.knowledge.harmless import is_harmless
 from torchlint.model.core.values import Bound, Call, Counter, External, Function, Object, Value
@@ -53,6 +53,24 @@ def _spawn(s: TorchState, call: Call) -> Value | None:
 @function(*(f"{package}.Process" for package in _PACKAGES))
 def _process(s: TorchState, call: Call) -> Value | None:
     return _start(s, call, call.get(1, "target"), [], call.get(3, "args"))
+
+
+@function("threading.Thread")
+def _thread(s: TorchState, call: Call) -> Value | None:
+    """When it really runs is not known, so no safe fix may rest on this order."""
+    s.m.sight.rests_on_settings |= s.m.may_guess
+    return _process(s, call) if s.m.may_guess else None
+
+
+@function("signal.signal", "atexit.register")
+def _handler(s: TorchState, call: Call) -> Value | None:
+    """It does not run amid an ordinary run. The flags that it sets may still end a loop."""
+    handlers = [each for each in call.values() if isinstance(each, Function)]
+    if not handlers or not s.m.may_guess:
+        return None
+    s.m.sight.rests_on_settings = True
+    forgetting.forget_writes(s.m, handlers[0], None)
+    return Object(call.node)
 
 
 @unseen
