@@ -82,10 +82,11 @@ def _spelled_step(step: Stepped) -> ast.AST | None:
 def _may_clear_elsewhere(source: Source, cls: Class, step: Stepped, known: set[ast.AST | None]) -> bool:
     """Anywhere in a file of the class or of a base, but for the base's methods that it replaces."""
     named = mentions(source)
-    by_hand = any(isinstance(node.ctx, ast.Store) for node in source.named(["grad"]))
-    if by_hand or guesses.ZEROES.fits(*named.words - {"zero_grad"}):
+    if guesses.ZEROES.fits(*named.strings, *named.definitions):
         return True
-    if "zero_grad" in named.strings | named.definitions:
+    by_hand = [node for node in source.named(["grad"]) if isinstance(node.ctx, ast.Store)]
+    by_hand += source.named(filter(guesses.ZEROES.fits, named.names - {"zero_grad"}))
+    if not all(_is_of_another_class(source, node, cls) for node in by_hand):
         return True
     replaced = {
         method
