@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from torchlint.coverage.loops import TRAINING, Found, calls_model, is_model, is_unseen, runs_unseen_method
 from torchlint.knowledge import guesses
+from torchlint.knowledge.harmless import only_calls_modules
 from torchlint.knowledge.tables import read_rows
 from torchlint.knowledge.wrappers import DISTRIBUTED
 from torchlint.model.core.events import Escaped, Event, UnseenCall
@@ -129,7 +130,7 @@ def _may_be_in_wrong_mode(call: ModuleCalled, found: Found, library: Module) -> 
 
 def _of_mode(trace: Trace, call: ModuleCalled) -> Iterator[Cause]:
     for event in reversed(trace.before(call, Escaped)):
-        if event.own_method and event.call is not None and _leaves_mode(event.call):
+        if event.call is not None and _leaves_mode(event, event.call):
             continue
         if (
             isinstance(event.role, Module)
@@ -149,8 +150,11 @@ def _of_mode(trace: Trace, call: ModuleCalled) -> Iterator[Cause]:
         yield Cause(call.site, "switched", call.module.name)
 
 
-def _leaves_mode(method: Call) -> bool:
-    return method.inner_names is None and not guesses.MAY_SET_MODE.fits(method.name)
+def _leaves_mode(escape: Escaped, call: Call) -> bool:
+    is_plain_method = (
+        escape.own_method and call.inner_names is None and not guesses.MAY_SET_MODE.fits(call.name)
+    )
+    return is_plain_method or only_calls_modules(call.name)
 
 
 def _of_gradients(trace: Trace, found: Found) -> Iterator[Cause]:

@@ -77,6 +77,11 @@ def _is_plain(value: Value) -> bool:
     )
 
 
+def _is_open_setting(value: Object) -> bool:
+    is_blurred_setting = value.operator == "any" and not value.is_lost
+    return value.role is None and not value.is_lost and (value.is_option or is_blurred_setting)
+
+
 def _is_number(value: Value) -> bool:
     if isinstance(value, Const):
         return isinstance(value.value, (int, float))
@@ -309,8 +314,11 @@ class Machine:
         if len(flat) > budgets.CANDIDATES and all(map(self._is_candidate, values[: budgets.CANDIDATES // 2])):
             return self._with_rest_blurred(flat, budgets.CANDIDATES // 2)
         blurred = self.blur(values)
-        # A test of it would hide the conditions that chose among the alternatives.
-        blurred.is_lost = True
+        # A test of it would hide the conditions that chose among the alternatives, and so may never pass.
+        # Not so where one of them is a setting that may be anything.
+        is_open = self.may_guess and any(type(each) is Object and _is_open_setting(each) for each in values)
+        self.sight.rests_on_settings |= is_open
+        blurred.is_lost = not is_open
         return blurred
 
     def _by_columns(self, options: list[tuple[Guard, Value]]) -> Value | None:

@@ -17,3 +17,7 @@ def is_harmless(dotted: str) -> bool:
 
 def runs_functions(dotted: str) -> bool:
     return dotted.startswith(_CALLING)
+
+
+def only_calls_modules(dotted: str) -> bool:
+    return dotted.startswith("torch.utils.checkpoint.")

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from torchlint.interp import conditions
 from torchlint.knowledge import guesses
+from torchlint.knowledge.harmless import only_calls_modules
 from torchlint.model.core.events import Escaped
 from torchlint.model.core.facts import Options
 from torchlint.model.core.guards import FALSE, TRUE, Atom, AtomKind, Guard
@@ -204,8 +205,8 @@ def _training(s: TorchState, module: Module, name: str, node: ast.AST) -> Value:
 def _escaped(s: TorchState, module: Module, call: Call | None) -> None:
     m = s.m
     m.emit(Escaped(module, call), call.site if call else module.value.node or m.source.tree)
-    if call is not None and call.name.startswith("torch.utils.checkpoint."):
-        return  # it only calls them
+    if call is not None and only_calls_modules(call.name):
+        return
     # One call may reach a layer by many ways.
     when, done = s.memo.get("escaping", (None, set()))
     if call is None or when != (call, m.path):
