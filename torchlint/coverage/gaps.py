@@ -14,6 +14,8 @@ from torchlint.knowledge.tables import read_rows
 from torchlint.knowledge.wrappers import DISTRIBUTED
 from torchlint.model.core.events import Escaped, Event, UnseenCall
 from torchlint.model.core.evidence import proves
+from torchlint.model.core.guards import TRUE
+from torchlint.model.core.sight import Loss
 from torchlint.model.core.sites import Site
 from torchlint.model.core.trace import Trace
 from torchlint.model.core.values import Call, Function, Object
@@ -60,11 +62,20 @@ def causes_in(trace: Trace, found: Found) -> list[Cause]:
             causes += [*_of_gradients(trace, found), *_of_sampler(trace, found)]
     if unseen := next((each for each in causes if each.kind in ("model", "part", "step")), None):
         causes += [Cause(unseen.site, "config", f"{name} does not parse") for name in trace.sight.unreadable]
-    for site, kind, subject, start in trace.sight.losses:
+    for site, kind, subject, start, _, _ in _losses_on_the_way(trace, found):
         is_near = start in found.span or (subject == "__init__" and start < found.span.start)
         if {"budget": is_near, "config": bool(causes)}.get(kind, start < found.span.stop):
             causes.append(Cause(site, kind, subject))
     return causes
+
+
+def _losses_on_the_way(trace: Trace, found: Found) -> Iterator[Loss]:
+    """Not those of another entry point, or of a candidate that is picked instead of this loop's."""
+    events = (trace.events[index] for index in found.span)
+    first = found.work or next(each for each in events if not each.run.hypothetical)
+    passes = (each.guard for each in first.iterations if each.loop is found.loop)
+    guard = next(passes, TRUE)
+    return (each for each in trace.sight.losses if each.run in first.run.lineage and each.guard.meets(guard))
 
 
 def _of_call(kind: str, call: Call) -> Cause:

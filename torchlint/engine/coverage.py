@@ -29,12 +29,15 @@ def loops_of(
     from torchlint.coverage.loops import find_loops, updates_elsewhere
 
     loops = []
+    # One gap may stand in hundreds of loops, and the loops of every file are kept until the run ends.
+    shared: dict[Gap, Gap] = {}
     for found in find_loops(trace):
         causes = causes_in(trace, found)
         causes += doubts_in(trace, found, silences, {code for each in causes for code in each.rules})
         gaps = (
             Gap(*at[:2], cause.reason, cause.rules, at[2]) for cause in causes if (at := place(cause.site))
         )
+        gaps = (shared.setdefault(gap, gap) for gap in gaps)
         path, line, cell = place(found.site)
         lacks_caller = any(cause.kind in ("caller", "update") for cause in causes)
         loops.append(LoopCoverage(path, line, found.kind, tuple(gaps), cell, lacks_caller))
@@ -57,7 +60,9 @@ def _one_each(views: Iterable[LoopCoverage]) -> list[LoopCoverage]:
         gaps: dict[tuple[str, int, int, str], Gap] = {}
         for gap in (each for view in best for each in view.gaps):
             key = (os.path.abspath(gap.path), gap.cell or 0, gap.line, gap.reason)
-            gaps[key] = replace(gap, rules=tuple(sorted({*gap.rules, *gaps.get(key, gap).rules})))
+            known = gaps.setdefault(key, gap)
+            if known.rules != gap.rules:
+                gaps[key] = replace(gap, rules=tuple(sorted({*gap.rules, *known.rules})))
         loops.append(
             replace(max(best, key=lambda view: view.kind), gaps=tuple(gaps[key] for key in sorted(gaps)))
         )

@@ -441,7 +441,7 @@ class Machine:
 
     def lose_sight(self, site: Site, cause: str, subject: str) -> None:
         if not self.run.hypothetical:
-            self.sight.losses.append(Loss(site, cause, subject, len(self.events)))
+            self.sight.losses.append(Loss(site, cause, subject, len(self.events), self.path, self.run))
 
     @contextmanager
     def at_import(self, frame: Frame, steps: int) -> Iterator[None]:

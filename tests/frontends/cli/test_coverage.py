@@ -1,6 +1,7 @@
 """`--coverage`, and the closing line that points to it."""
 
 import json
+import textwrap
 
 import pytest
 
@@ -251,3 +252,12 @@ with torch.no_grad():
     work = workspace(tmp_path, {"train.py": script})
     assert work.run().returncode == 0
     assert ("which may be meant" in work.run("--coverage").stdout) is is_gap
+
+
+@pytest.mark.parametrize(("test", "is_named"), [("not args.quick", False), ("args.quick", True)])
+def test_what_was_lost_on_another_path_is_no_gap_of_this_loop(test, is_named, tmp_path):
+    loop = LOOP.format("vendor.build_model()", "optimizer.zero_grad()")
+    script = f"import yaml\nif {test}:\n    config = yaml.safe_load(open('run.yaml'))\n"
+    script += "if args.quick:\n" + textwrap.indent(loop, "    ")
+    work = workspace(tmp_path, {"train.py": script, "run.yaml": "a: ["})
+    assert ("run.yaml" in work.run("--coverage").stdout) is is_named

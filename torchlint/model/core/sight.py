@@ -41,6 +41,8 @@ class Loss(NamedTuple):
     subject: str
     start: int
     """The index of the next event."""
+    guard: Guard
+    run: Run
 
 
 class Sight:
