@@ -289,7 +289,7 @@ def _is_given_noise(trace: Trace, call: ModuleCalled) -> bool:
     origin = getattr(call.call.args[0].role, "origin", None) if call.call.args else None
     while origin is not None and origin.name in _CONVERSIONS and origin.operands:
         origin = origin.operands[0].tensor.origin
-    return origin is not None and origin.name in ("rand", "randn")
+    return origin is not None and origin.name in ("rand", "randn", "randint")
 
 
 def _is_expected_to_repeat(trace: Trace, call: ModuleCalled) -> bool:

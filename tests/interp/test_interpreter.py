@@ -151,6 +151,23 @@ CASES = {
         reveal(solver)  # Optimizer
         reveal(thing(torch.ones(1)).relu())  # Tensor
     """,
+    "the project's classes overload operators": """
+        class Total:
+            def __init__(self, last):
+                self.last = last
+            def __add__(self, other):
+                return Total(other)
+            def __rmul__(self, other):
+                return other
+            def __iadd__(self, other):
+                self.last = other
+                return self
+        total = alias = Total(0)
+        reveal((total + 1).last)  # 1
+        reveal(2 * total)  # 2
+        total += 3
+        reveal(alias.last)  # 3
+    """,
     "the torch version is known": """
         import torch
         from packaging import version

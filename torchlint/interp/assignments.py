@@ -72,7 +72,8 @@ def run_augmented(m: Machine, node: ast.AugAssign) -> None:
             containers.extend(m, current, other, node)
             return current
         if isinstance(current, Object):
-            written = m.library.operate_in_place(operator, current, other, node)
+            own = operators.overloaded(m, operator, current, other, node, "i")
+            written = own or m.library.operate_in_place(operator, current, other, node)
             if written is not None:
                 return written
         return _widened(m, operators.binary(m, operator, current, other, node), node)

@@ -77,6 +77,10 @@ def write(m: Machine, holder: Value, index: Value, value: Value, node: ast.AST) 
     if type(holder) is Choice:
         m.each(attributes.without_none(m, holder), lambda option: write(m, option, index, value, node))
         return
+    cls = holder.cls if isinstance(holder, Object) else None
+    if cls and cls.lookup("__getitem__") and type(method := cls.lookup("__setitem__")) is Function:
+        calls.call_with(m, method, [holder, index, value], node)
+        return
     if not isinstance(holder, Object) or m.library.set_item(holder, index, value, node):
         return
     if type(value) is not Const:

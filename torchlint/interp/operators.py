@@ -8,11 +8,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from torchlint.interp import budgets, loops
+from torchlint.interp import budgets, calls, loops
 from torchlint.model.core.values import (
     Choice,
     Const,
     Counter,
+    Function,
     Object,
     Sequence,
     Value,
@@ -33,6 +34,8 @@ _BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "BitAnd": operator.and_,
     "BitOr": operator.or_,
 }
+_METHODS = {name: function.__name__.rstrip("_") for name, function in _BINARY.items()}
+_METHODS |= {"MatMult": "matmul", "Pow": "pow"}
 _UNARY: dict[str, Callable[[Any], Any]] = {"USub": operator.neg, "UAdd": operator.pos}
 _LARGEST = 10**12
 
@@ -86,6 +89,8 @@ def binary(m: Machine, name: str, left: Value, right: Value, node: ast.AST) -> V
         result = _fold(name, left.value, right.value)
         if result is not None:
             return folded(result, [left, right])
+    elif (own := overloaded(m, name, left, right, node)) is not None:
+        return own
     elif _is_sequence(left) or (left.role is None and _is_sequence(right)):
         return m.fork(left, partial(_on_sequences, m, name, right=right, node=node))
     else:
@@ -98,6 +103,18 @@ def binary(m: Machine, name: str, left: Value, right: Value, node: ast.AST) -> V
     if type(left) is Counter or type(right) is Counter:
         value.builtin = "number"
     return value
+
+
+def overloaded(
+    m: Machine, name: str, left: Value, right: Value, node: ast.AST, prefix: str = ""
+) -> Value | None:
+    """By a method of a class of the project. With the prefix `i`, for an augmented assignment."""
+    for holder, other, start in ((left, right, prefix), (right, left, "r"))[: 1 if prefix else 2]:
+        cls = holder.cls if isinstance(holder, Object) else None
+        method = cls.lookup(f"__{start}{_METHODS.get(name)}__") if cls else None
+        if type(method) is Function:
+            return calls.call_with(m, method, [holder, other], node)
+    return None
 
 
 def unary(m: Machine, name: str, operand: Value, node: ast.AST) -> Value:

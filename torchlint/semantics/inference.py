@@ -154,6 +154,8 @@ def _from_annotation(
         module_tree.as_module(s, parameter)
     elif kind == "Optimizer":
         optimizers.as_optimizer(s, parameter)
+    elif kind == "ndarray":
+        parameter.builtin = "array"
     elif kind == "DataLoader":
         Loader(None).attach(parameter)
     elif kind in ("int", "float") and "None" not in annotation and "Optional" not in annotation:

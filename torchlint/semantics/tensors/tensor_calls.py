@@ -136,7 +136,10 @@ def _shaped(
     site, source = call.site, [("self", args[0])]
     has_dim = len(args) > 1 or _names_dim(call)
     if name in GIVING_A_PAIR or (spec.name in GIVING_A_PAIR_WITH_DIM and has_dim):
-        indices = autograd.apply(s, OperationSpec("argmax", differentiable=False), source, site, call)
+        # An array has `max` too, which gives no pair.
+        is_torchs = name in GIVING_A_PAIR or "dim" in call.keywords or _is_taken_apart(call)
+        finding = OperationSpec("argmax", differentiable=False)
+        indices = autograd.apply(s, finding, source, site, call, promote=is_torchs)
         pair = s.m.sequence(call.node, "tuple", [value, indices])
         pair.attributes = {"values": (s.m.path, value, None), "indices": (s.m.path, indices, None)}
         return pair
@@ -151,6 +154,11 @@ def _shaped(
             return s.m.sequence(call.node, "tuple", [value, *others])
         return s.m.sequence(call.node, "tuple", [value], exact=False)
     return value
+
+
+def _is_taken_apart(call: Call) -> bool:
+    is_field = getattr(call.site.source.parent(call.node), "attr", "") in ("values", "indices")
+    return is_field or ("axis" not in call.keywords and _unpacked_count(call) is not None)
 
 
 def _unpacked_count(call: Call) -> int | None:
