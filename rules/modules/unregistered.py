@@ -14,6 +14,7 @@ from torchlint.api import (
     GradFlagSet,
     GroupAdded,
     Guard,
+    Mapping,
     MemberSet,
     ModeSet,
     Module,
@@ -23,6 +24,7 @@ from torchlint.api import (
     OptimizerBuilt,
     PlainContainer,
     Role,
+    Sequence,
     Site,
     Source,
     StateLoaded,
@@ -164,10 +166,14 @@ class Care:
         for escape in trace.all(Escaped):
             if not escape.own_method:
                 self.escapes[escape.role].append(escape)
+        # A plain container registers nothing in another module either, as where a DETR shares its heads.
+        members = {
+            event.value for event in trace.all(MemberSet) if isinstance(event.value, (Sequence, Mapping))
+        }
         self.given_away = {
             item
             for event in trace.all(Stored)
-            if type(event.holder) is Object and event.holder.role is None
+            if type(event.holder) is Object and event.holder.role is None and event.value not in members
             for _, item in contents(event.value)
         }
 

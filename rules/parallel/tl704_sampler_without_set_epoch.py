@@ -68,7 +68,7 @@ def check(trace: Trace) -> Iterator[Finding]:
             if epochs is None or _is_one_pass(epochs) or _only_evaluates(trace, build, event):
                 continue
             cures = [each for sampler, each in handed_over if sampler is build.sampler]
-            if any(trace.possible(each, event) for each in cures):
+            if any(trace.possible(each, event) and not _is_done_with(each, epochs) for each in cures):
                 continue
             # Whatever lies on the way to the loop over epochs, some run gets there.
             entry = next(each.guard for each in event.iterations if each.loop is epochs)
@@ -97,6 +97,12 @@ def _is_never_asked_for(trace: Trace, build: SamplerBuilt) -> bool:
     sources = {frame.source for frame in build.site.stack()} - {build.site.source}
     is_asked = any(guesses.SEVERAL_PROCESSES.fits(*mentions(source).words) for source in sources)
     return not is_asked and not trace.all(Wrapped)
+
+
+def _is_done_with(handing: LoaderHandedOver, epochs: Loop) -> bool:
+    """A call before the epochs that gives nothing back, as one that gathers statistics, tells them none."""
+    is_statement = isinstance(handing.site.source.parent(handing.site.node), ast.Expr)
+    return is_statement and handing.index < epochs.start
 
 
 def _by_any_way(one_pass: Event, passes: list[Iterated | LoaderRestarted]) -> Guard:

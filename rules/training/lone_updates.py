@@ -20,6 +20,10 @@ from .clearing import may_clear
 from .step_intervals import interval_tests
 from .updates import Updates, is_unseen
 
+_WHOLE_UPDATES = {"LightningModule": "training_step"}
+_WHOLE_UPDATES |= dict.fromkeys(("TrainerBase", "SimpleTrainer", "AMPTrainer", "DefaultTrainer"), "run_step")
+"""By a library's class, the method around which its loop clears nothing: Lightning's, then detectron2's."""
+
 
 def class_never_clears(updates: Updates, step: Stepped, backward: Backward) -> bool:
     """The class keeps the optimizer, and nothing in it clears for this method."""
@@ -29,9 +33,7 @@ def class_never_clears(updates: Updates, step: Stepped, backward: Backward) -> b
         return False
     bases = {base.rpartition(".")[2] for base in cls.unseen_bases} - {"object", "Module", "ABC"}
     owns_it = not bases and _is_an_attribute(updates, step)
-    is_manual = (
-        bases == {"LightningModule"} and run.function is not None and run.function.name == "training_step"
-    )
+    is_manual = {_WHOLE_UPDATES.get(base) for base in bases} == {getattr(run.function, "name", "")}
     events = updates.timeline(run)
     stepped = {event.optimizer for event in events if isinstance(event, Stepped)}
     clears = [event for event in events if isinstance(event, GradientsCleared)]

@@ -26,7 +26,8 @@ def may_touch_gradients(event: UnseenCall) -> bool:
         return False  # such as `attention_step1_cuda`
     # An inherited method can reach the optimizer through `self`.
     inherited = holder == "self" and getattr(call.site.statement, "value", None) is call.node
-    inherited = inherited and name != "__init__" and _may_hold_optimizer(receiver)
+    inherited = inherited and name != "__init__" and not guesses.MODEL_OR_LOSS.fits(name)
+    inherited = inherited and _may_hold_optimizer(receiver)
     if isinstance(getattr(receiver, "role", None), Scheduler) and "zero" not in name:
         return False
     if not inherited and not guesses.MAY_TOUCH_GRADIENTS.fits(name or getattr(call.callee, "hint", "")):
