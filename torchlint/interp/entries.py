@@ -36,7 +36,8 @@ _STEPS = ("training_step", "train_step", "compute_loss")
 
 def run_file(m: Machine, wanted: Container[ast.AST] | None = None) -> None:
     """The module, and of the functions and classes that it does not reach, the `wanted` ones or all."""
-    main, m.is_library = m.run, not (_trains(m.source) or _drives_training(m))
+    main, m.only_has_models = m.run, not (_trains(m.source) or _drives_training(m))
+    m.is_library = m.only_has_models and not _evaluates(m.source)
     _refill(m)
     statements.execute(m, m.source.tree.body)
     main.end = len(m.events)
@@ -109,16 +110,16 @@ def _by_position(function: Function, call: Call) -> Call:
 
 
 def _trains(source: Source) -> bool:
-    """Whether the file trains, evaluates or loads."""
-    for node in source.named(("backward", "step", "zero_grad", "eval", "load", "optim", "volatile")):
+    """Whether the file trains or loads."""
+    for node in source.named(("backward", "step", "zero_grad", "load", "optim", "volatile")):
         user = source.parent(node)
         match user:
             case ast.Call(ast.Attribute(holder, "load") as callee) if callee is node:
                 found = last_name(holder) == "torch"
             case ast.Call(ast.Attribute(attr="step") as callee, [_, _, _, *_]) if callee is node:
                 found = False  # a diffusion sampler's
-            case ast.Call(ast.Attribute(attr=name) as callee) if callee is node:
-                found = name != "eval" or not _is_in_a_model(source, node)
+            case ast.Call(ast.Attribute() as callee) if callee is node:
+                found = True
             case ast.Attribute(attr=member) if telling_name(source, node) == "optim":
                 found = member[0].isupper()
             case _:
@@ -135,6 +136,11 @@ def _trains(source: Source) -> bool:
     if any(node.name in _STEPS for node in source.nodes(ast.FunctionDef)):
         return True
     return any(getattr(node, "arg", "") == "volatile" for node in source.index.unordered(ast.keyword))
+
+
+def _evaluates(source: Source) -> bool:
+    switches = (call for call in source.calls_to(["eval"]) if isinstance(call.func, ast.Attribute))
+    return not all(_is_in_a_model(source, call) for call in switches)
 
 
 def _drives_training(m: Machine) -> bool:

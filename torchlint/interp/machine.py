@@ -168,8 +168,10 @@ class Machine:
         self.registrations: dict[Value, list[tuple[Unit, ast.stmt]]] = {}
         self.registered: set[ast.stmt] = set()
         self.is_registering = False
+        self.only_has_models = False
+        """Nothing in the file trains or loads, so it can only try its models out."""
         self.is_library = False
-        """It is a file of models, in which nothing trains, evaluates or loads."""
+        """It is a file of models, in which nothing evaluates either."""
         self.trains = True
         """False for the functions and classes of such a file, which get a shorter walk."""
         self.in_factory = False

@@ -79,6 +79,7 @@ MODEL_OR_LOSS = Guess("^(model|net|network|loss|criterion)$")
 LOSS_FUNCTION = Guess("criterion|loss_?f")
 OPTIMIZER = Guess(r"(^|_)(opt|optim|optimi[sz]er)s?([A-Z0-9]\w*|_\w+)?$|optimi[sz]er", unless="sched")
 INNER_OPTIMIZER = Guess(r"^_?((base|inner|wrapped)_)?optim(i[sz]er)?$")
+TRIES_OUT = Guess("^_?(test|demo)$")
 OPTIMIZER_CLASS = Guess(
     r"Adam|SGD|Ada[bdfgn]|RMS|LAMB|Lamb$|LARS|Lion|Ranger|Novo[Gg]rad|Optimi[sz]er", any_case=False
 )

@@ -118,9 +118,12 @@ def _call(s: TorchState, module: Module, call: Call) -> Value:
 
 
 def _is_smoke_test(s: TorchState) -> bool:
-    """In the `__main__` block of a file of models."""
+    """In the `__main__` block of a file of models, or in its function `test`."""
     m = s.m
-    return m.is_library and m.run.kind == "module" and has_name(m.source, "__name__")
+    if not m.only_has_models or m.run.kind not in ("module", "function"):
+        return False
+    is_in_main_block = m.run.kind == "module" and has_name(m.source, "__name__")
+    return is_in_main_block or guesses.TRIES_OUT.fits(*mentions(m.source).definitions)
 
 
 def _shows_its_place(s: TorchState, module: Module) -> bool:
