@@ -11,6 +11,7 @@ from torchlint.interp import calls, names, namespaces
 from torchlint.model.core.events import Stored
 from torchlint.model.core.guards import TRUE
 from torchlint.model.core.values import Bound, Choice, Class, Const, External, Function, Object, Unit, Value
+from torchlint.syntax.mentions import mentions
 
 if TYPE_CHECKING:
     from torchlint.interp.machine import Machine
@@ -51,7 +52,20 @@ def read(m: Machine, holder: Value, name: str, node: ast.AST) -> Value:
         return holder.cls
     if name == "__name__" and isinstance(holder, (Class, Function)):
         return Const(holder.name)
+    if (fallback := delegates(m, holder)) is not None:
+        return calls.call_with(m, fallback, [holder, Const(name)], node)
     return m.library.attribute(holder, name, node) or part(holder, name, node)
+
+
+def delegates(m: Machine, holder: Object) -> Function | None:
+    """The `__getattr__` of a plain wrapper that the script built, which hands on to what it holds."""
+    cls = holder.cls
+    if cls is None or holder.role is not None or holder.is_parameter or cls.unseen_bases:
+        return None
+    found = cls.lookup("__getattr__")
+    if type(found) is not Function or m.frame.function is found or found.scope.unit.source is None:
+        return None
+    return found if "getattr" in mentions(found.scope.unit.source, found.definition).callees else None
 
 
 def _of_external(m: Machine, holder: External, name: str) -> Value:
@@ -140,6 +154,11 @@ def write(m: Machine, holder: Value, name: str, value: Value, node: ast.AST) -> 
         holder.finish("")
     if isinstance(value, Object) and not value.hint:
         value.hint = name
+    declared = holder.cls.lookup(name) if holder.cls else None
+    # A module's own `__setattr__` takes layers and parameters past a property.
+    if type(declared) is Function and declared.setter and (holder.role is None or value.role is None):
+        calls.call_with(m, declared.setter, [holder, value], node)
+        return
     if m.library.set_attribute(holder, name, value, node):
         return
     if type(value) is not Const or holder.role is not None:

@@ -48,6 +48,7 @@ from torchlint.model.core.values import (
     Sequence,
     Unit,
     Value,
+    constant,
 )
 
 if TYPE_CHECKING:
@@ -248,7 +249,7 @@ def call_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
         if name == "__init__" and instances.fill_inherited_record(m, instance, receiver.after, call):
             return NONE
         return _call_unseen_method(m, instance, name, call, None)
-    if type(receiver) is Unit:
+    if type(receiver) is Unit or attributes.delegates(m, receiver):
         return invoke(m, attributes.read(m, receiver, name, call.node), call)
     return _call_unseen_method(m, receiver, name, call, receiver.parts.get(name) if receiver.parts else None)
 
@@ -267,6 +268,8 @@ def unseen(m: Machine, call: Call, receiver: Value | None) -> Object:
     """A call that we cannot follow."""
     result = Object(call.node)
     result.call = call
+    if receiver is not None:
+        result.taken_from = receiver
     if m.library.call_unseen(call, receiver, result):
         m.emit(UnseenCall(call, receiver, result), call.site)
         for value in call.values():
@@ -337,7 +340,21 @@ def _call_function(m: Machine, function: Function, call: Call) -> Value:
             result.is_lost = True
         return result
 
-    return m.library.call_function(function, call, run)
+    if not function.is_cached:
+        return m.library.call_function(function, call, run)
+    return _remembered(m, function, call, lambda: m.library.call_function(function, call, run))
+
+
+def _remembered(m: Machine, function: Function, call: Call, run: Callable[[], Value]) -> Value:
+    key = (*(constant(each, each) for each in call.values()), *call.keywords)
+    known = m.results.get((function.definition, key))
+    if known is not None and m.path.implies(known[0]):
+        earlier: Value = known[1]
+        return earlier
+    start, result = m.path, run()
+    m.journal.append((m.results, (function.definition, key), known))
+    m.results[function.definition, key] = (start, result, None)
+    return result
 
 
 def run_body(

@@ -19,6 +19,7 @@ _BINDINGS = {
     "cached_property": "property",
     "abstractproperty": "property",
 }
+_CACHES = frozenset({"cache", "lru_cache", "cached_property", "cache_resource"})
 _NEUTRAL_BASES = frozenset({"builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol"})
 
 
@@ -43,7 +44,14 @@ def define_function(m: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef) ->
     for decorator in node.decorator_list:
         name = last_name(decorator)
         function.binding = _BINDINGS.get(name, function.binding)
+        function.is_cached |= name in _CACHES
         rebinds = rebinds and name not in ("setter", "deleter", "overload")
+        if (
+            name == "setter"
+            and node.name in scope.names
+            and type(getter := scope.names[node.name][1]) is Function
+        ):
+            getter.setter = function
     if rebinds:
         names.bind(m, node.name, function)
     decorators.subscribe(m, function, node)
@@ -71,6 +79,8 @@ def define_class(m: Machine, node: ast.ClassDef) -> None:
     for _, member, _ in body.names.values():
         if type(member) is Function and member.owner_class is None and member.definition in node.body:
             member.owner_class = cls
+            if member.setter is not None:
+                member.setter.owner_class = cls
     names.bind(m, node.name, cls)
     if frame.source is m.source:
         m.definitions.setdefault(node, cls)

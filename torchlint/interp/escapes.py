@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from operator import itemgetter
 from typing import TYPE_CHECKING
 
-from torchlint.interp import forgetting, inspection
+from torchlint.interp import calls, forgetting, inspection
 from torchlint.model.core.facts import Entry
 from torchlint.model.core.values import (
     Bound,
@@ -65,6 +65,8 @@ def escape(m: Machine, value: Value, call: Call | None, *, at_exit: bool = False
                 m.change(current, "is_open", True)
         elif type(current) is Bound:
             pending += [*current.args, *current.keywords.values(), current.function]
+        elif isinstance(current, calls.Generator) and not current.started:
+            pending += current.arguments.values()
         elif type(current) is Function:
             pending += _captured(m, current)
             if call is not None:

@@ -148,6 +148,8 @@ class Machine:
         self.run_limit = 0
         """That of the whole entry point, where `step_limit` may be that of one call."""
         self.tallies: dict[Hashable, Tally] = {}
+        self.results: dict[Hashable, Entry] = {}
+        """Of the functions that have a cache, by their arguments."""
         self.passing_through: set[Value] = set()
         """The decorators that gave a function back as it was."""
         self.takes_settings = True

@@ -511,7 +511,7 @@ def _hasattr(m: Machine, call: Call) -> Value | None:
         flag.truth = conditions.test(
             m, holder, ("hasattr", name if name is not ... else call.args[1]), call.node
         )
-        if entry is not None and holder.cls is not None:
+        if entry is not None and (holder.cls is not None or type(holder) is Function):
             flag.truth |= entry[0].given(m.path)
         return flag
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from functools import reduce
+from operator import or_
 from typing import TYPE_CHECKING, Any
 
 from torchlint.interp import assignments, calls, conditions, definitions, expressions, loops, names
 from torchlint.model.core.guards import FALSE, TRUE, AtomKind, Guard
 from torchlint.model.core.sight import Visit
-from torchlint.model.core.values import NONE, Bound, Function, Object, Value
+from torchlint.model.core.values import NONE, Bound, Const, Function, Object, Value
 
 if TYPE_CHECKING:
     from torchlint.interp.machine import Machine
@@ -247,13 +249,19 @@ def _match(m: Machine, node: ast.Match) -> None:
 def _pattern(m: Machine, pattern: ast.pattern, subject: Value) -> Guard:
     if isinstance(pattern, ast.MatchValue):
         return conditions.compare(m, "Eq", subject, expressions.evaluate(m, pattern.value), pattern)
-    if isinstance(pattern, ast.MatchAs) and pattern.pattern is None:
+    if isinstance(pattern, ast.MatchSingleton):
+        return conditions.compare(m, "Is", subject, Const(pattern.value), pattern)
+    if isinstance(pattern, ast.MatchOr):
+        return reduce(or_, (_pattern(m, each, subject) for each in pattern.patterns))
+    if isinstance(pattern, ast.MatchAs):
         if pattern.name:
             names.bind(m, pattern.name, subject)
-        return TRUE
+        return _pattern(m, pattern.pattern, subject) if pattern.pattern else TRUE
     for inner in ast.walk(pattern):
         if isinstance(inner, (ast.MatchAs, ast.MatchStar)) and inner.name:
-            names.bind(m, inner.name, Object(inner))
+            part = Object(inner)
+            part.taken_from = subject
+            names.bind(m, inner.name, part)
     return m.space.fresh(AtomKind.OPAQUE, pattern)
 
 

@@ -79,7 +79,6 @@ MODEL_OR_LOSS = Guess("^(model|net|network|loss|criterion)$")
 LOSS_FUNCTION = Guess("criterion|loss_?f")
 OPTIMIZER = Guess(r"(^|_)(opt|optim|optimi[sz]er)s?([A-Z0-9]\w*|_\w+)?$|optimi[sz]er", unless="sched")
 INNER_OPTIMIZER = Guess(r"^_?((base|inner|wrapped)_)?optim(i[sz]er)?$")
-TRIES_OUT = Guess("^_?(test|demo)$")
 OPTIMIZER_CLASS = Guess(
     r"Adam|SGD|Ada[bdfgn]|RMS|LAMB|Lamb$|LARS|Lion|Ranger|Novo[Gg]rad|Optimi[sz]er", any_case=False
 )
@@ -98,6 +97,7 @@ IN_PLACE_SWITCH = Guess("in_?place")
 ACCUMULATION = Guess("accum")
 AVERAGER = Guess(r"(^|_)(ema|swa|avg|average|teacher|target)(_|$)")
 AVERAGER_CLASS = Guess(r"(Ema|EMA|ExponentialMovingAverage)(Model|V\d)?$", any_case=False)
+COPIES_A_MODEL = Guess(rf"deepcopy$|{AVERAGER_CLASS.pattern}", any_case=False)
 EMA = Guess("(^|_)ema(_|$)")
 DROP_LAYER = Guess(r"Drop(Path|Block|out|Connect)|StochasticDepth", any_case=False)
 DROP_PATH = Guess("^DropPath$", any_case=False)
@@ -295,6 +295,7 @@ DROPS_ON_PURPOSE = Guess(
 PROBES = Guess("init|setup|build|make|shape|size|dim", any_case=False)
 SETS_UP = Guess(r"^(load|setup|set_up|(build|init|initiali[sz]e|create|prepare)(_(model|net|optim)\w*)?)$")
 UNIT_TEST = Guess("^test_", any_case=False)
+TRIES_OUT = Guess("^_?(test|demo)$")
 HOOK_OR_HELPER = Guess("^(_(?!_)|on_)", any_case=False)
 LISTS_PARAMETERS = Guess("param", unless="reset|init|reparam")
 CHANGES_PRECISION = Guess(

@@ -103,6 +103,8 @@ class Object(Value):
     """With `operator`: how it was computed, as in `Mod`, `Eq`, `len` or `format`."""
     call: Call | None = None
     """The call that returned it."""
+    taken_from: Value | None = None
+    """The object whose unseen method returned it, or that a pattern took it out of."""
     hint: str = ""
     """The first parameter, attribute, key or global that it was known as. Never a local variable."""
     variable = ""
@@ -260,6 +262,9 @@ class Function(Object):
     """Those that the walk cannot run, evaluated at the first call."""
     wrapper: Value | None = None
     """What the project's own decorators put in its place."""
+    setter: Function | None = None
+    is_cached = False
+    """The same arguments give the same object again."""
 
     def __init__(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda, scope: Scope) -> None:
         self.node = self.definition = node

@@ -19,7 +19,7 @@ from torchlint.model.torch.optimizers import GradientsCleared
 from torchlint.model.torch.roles import Module, Tensor
 from torchlint.model.torch.tensors import GradFlagSet
 from torchlint.semantics import unsettled
-from torchlint.semantics.modules import module_tree
+from torchlint.semantics.modules import aliases, module_tree
 from torchlint.semantics.modules.module_tree import _new_parameter, place
 from torchlint.semantics.registry import function, getter, method, protocol, setter, unseen
 from torchlint.semantics.state import TorchState
@@ -64,8 +64,7 @@ def set_mode(s: TorchState, module: Module, training: Guard, site: Site) -> None
     s.memo["only evaluated", module] = training is FALSE and s.memo.get(("only evaluated", module), True)
     if module.stands_for is not None and not _is_all_in_mode(s, module.stands_for, training):
         # Some of the layers that it stands for pass the tests that pick among them.
-        picking = frozenset(each for each in start.atoms if each.order > module.listed_at)
-        m.path = start.sometimes(picking)
+        m.path = _before_picking(start, module)
         _forget_picked_layers(s, module.stands_for, site)
     for guard, mode in ((training, True), (~training, False)):
         m.path = start & guard
@@ -80,6 +79,10 @@ def set_mode(s: TorchState, module: Module, training: Guard, site: Site) -> None
                 continue
             for inner in part.subtree()[part is module :]:
                 m.write(inner.training, None, None)
+
+
+def _before_picking(path: Guard, any_layer: Module) -> Guard:
+    return path.sometimes(frozenset(each for each in path.atoms if each.order > any_layer.listed_at))
 
 
 def start_in_eval_mode(s: TorchState, module: Module) -> None:
@@ -147,8 +150,21 @@ def forget_mode(s: TorchState, module: Module) -> None:
 @method(Module, "train", "eval")
 def _train(s: TorchState, module: Module, call: Call) -> Value:
     mode = NO if call.name == "eval" else call.get(0, "mode") or YES
-    set_mode(s, module, conditions.truth(s.m, mode, call.node), call.site)
+    training = conditions.truth(s.m, mode, call.node)
+    if module.stands_for is None:
+        _forget_aliases(s, module, training)
+    set_mode(s, module, training, call.site)
     return module.value
+
+
+def _forget_aliases(s: TorchState, switched: Module, training: Guard) -> None:
+    start = s.m.path
+    for other in aliases.may_be_behind(switched):
+        # If it is that model, it passes the tests of its kind.
+        s.m.path = start.sometimes(frozenset(each for each in start.atoms if each.subject is switched.value))
+        if not _is_all_in_mode(s, other, training):
+            forget_mode(s, other)
+    s.m.path = start
 
 
 @function("torch.nn.Module.train", "torch.nn.Module.eval")
@@ -164,8 +180,12 @@ def _train_unbound(s: TorchState, call: Call) -> Value | None:
 @setter(Module, "training", "p", "track_running_stats")
 def _set_by_hand(s: TorchState, module: Module, name: str, value: Value, node: ast.AST) -> bool | None:
     """On a layer, any of these can stand in for a change of mode."""
-    if module.stands_for is not None or (module.layer and module.layers is None and module.inner is None):
-        forget_mode(s, module.stands_for or module)
+    if module.stands_for is not None:
+        start, s.m.path = s.m.path, _before_picking(s.m.path, module)
+        forget_mode(s, module.stands_for)
+        s.m.path = start
+    elif module.layer and module.layers is None and module.inner is None:
+        forget_mode(s, module)
     elif name == "training" and _rewrites_train(s, module):
         set_mode(s, module, conditions.truth(s.m, value, node), s.m.site(node))
         return True

@@ -1,0 +1,102 @@
+"""A model that is switched by another way to it is not reported, even if the walk cannot follow that way."""
+
+import pytest
+
+import torchlint
+
+SCRIPT = """\
+import argparse, contextlib, copy, dataclasses, functools, itertools, random
+import torch
+from torch import nn
+
+def load():
+    made = nn.Sequential(nn.Linear(4, 4), nn.Dropout())
+    made.load_state_dict(torch.load("net.pt", map_location="cpu"))
+    return made
+
+{setup}
+{switch}
+with torch.no_grad():
+    print({model}(torch.ones(4)))
+"""
+HOLDER = "class Holder{}:\n    def __init__(self):\n        self.net = load()\n{}\nheld = Holder()"
+WAYS = {
+    "a function with a cache": (
+        "@functools.lru_cache\ndef get():\n    return load()",
+        "get().eval()",
+        "get()",
+    ),
+    "a cached property": (
+        "class Holder:\n    @functools.cached_property\n    def net(self):\n        return load()\n"
+        "held = Holder()",
+        "held.net.eval()",
+        "held.net",
+    ),
+    "an attribute of a function": (
+        "def get():\n    if not hasattr(get, 'net'):\n        get.net = load()\n    return get.net",
+        "get().eval()",
+        "get()",
+    ),
+    "the setter of a property": (
+        HOLDER.format(
+            "",
+            "    @property\n    def learns(self):\n        return self.net.training\n"
+            "    @learns.setter\n    def learns(self, on):\n        self.net.train(on)",
+        ),
+        "held.learns = False",
+        "held.net",
+    ),
+    "a wrapper that hands on": (
+        HOLDER.format("", "    def __getattr__(self, name):\n        return getattr(self.net, name)"),
+        "held.eval()",
+        "held.net",
+    ),
+    "all attributes": (
+        HOLDER.format("", ""),
+        "for each in vars(held).values():\n    if isinstance(each, nn.Module):\n        each.eval()",
+        "held.net",
+    ),
+    "a shallow copy": (HOLDER.format("", ""), "copy.copy(held).net.eval()", "held.net"),
+    "a subclass of dict": (
+        "class Nets(dict):\n    pass\nnets, net = Nets(), load()\nnets['a'] = net",
+        "for each in nets.values():\n    each.eval()",
+        "net",
+    ),
+    "a product": ("net = load()", "for each, _ in itertools.product([net], 'ab'):\n    each.eval()", "net"),
+    "a union of dicts": ("net = load()", "for each in ({'a': net} | {}).values():\n    each.eval()", "net"),
+    "a part by its name": ("net = load()", "net.get_submodule('1').eval()", "net"),
+    "a rate of zero": (
+        "net = load()",
+        "for layer in net.modules():\n    if isinstance(layer, nn.Dropout):\n        layer.p = 0.0",
+        "net",
+    ),
+    "a context on a stack": (
+        "@contextlib.contextmanager\ndef asleep(net):\n    net.eval()\n    yield\nnet = load()",
+        "contextlib.ExitStack().enter_context(asleep(net))",
+        "net",
+    ),
+    "one of several patterns": (
+        "net = load()",
+        "match 'test':\n    case 'val' | 'test':\n        net.eval()",
+        "net",
+    ),
+}
+
+
+def reports(setup, switch, model, tmp_path):
+    script = SCRIPT.format(setup=setup, switch=switch, model=model)
+    found = torchlint.check_source(script.encode(), path=str(tmp_path / "predict.py"))
+    return "TL506" in {each.code for each in found}
+
+
+@pytest.mark.parametrize(("setup", "switch", "model"), WAYS.values(), ids=WAYS)
+def test_the_switch_counts(setup, switch, model, tmp_path):
+    assert reports(setup, "", model, tmp_path)
+    assert not reports(setup, switch, model, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "switch", ["copy.deepcopy(held.net).eval()", "held.teacher.eval()", "vendor.build().eval()"]
+)
+def test_a_switch_of_something_else_does_not(switch, tmp_path):
+    assert reports("import vendor\n" + HOLDER.format("", ""), switch, "held.net", tmp_path)
