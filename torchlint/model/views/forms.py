@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
 from torchlint.knowledge.layers import WITH_WEIGHTS
-from torchlint.knowledge.tensor_api import FACTORIES
+from torchlint.knowledge.tensor_api import FACTORIES, JOINING
 from torchlint.model.core.values import Choice, Const, Object, Sequence, Value
 from torchlint.model.torch.roles import Operation, Tensor
 from torchlint.shapes import ranks, table
@@ -148,14 +149,22 @@ def _is_taken_to_have_axes(made: Operation) -> bool:
     name, arguments = made.name.rpartition(".")[2], made.call.args if made.call is not None else []
     if name == "part":
         whole = made.operands[0].tensor.origin
-        return (whole is not None and whole.name.endswith("meshgrid")) or _is_column(made.result.value)
+        is_grid = whole is not None and whole.name.endswith("meshgrid")
+        return is_grid or _is_column(made.result.value) or _keeps_an_axis(made.site.node)
     if name in ("tensor", "as_tensor"):
         return bool(arguments) and _is_array(arguments[0])
     if name == "sample":
         return bool(arguments) and bool(getattr(arguments[0], "items", True))
     if made.name.startswith("torch.fft."):
         return True
-    return name in (*FACTORIES, "tile", "repeat_interleave", "gather", "index_select") and bool(arguments)
+    with_axes = (*FACTORIES, *JOINING, "tile", "repeat_interleave", "gather", "index_select")
+    return name in with_axes and bool(arguments)
+
+
+def _keeps_an_axis(node: ast.AST) -> bool:
+    """As `x[:, None]` does, which no list or dict would take."""
+    index = getattr(node, "slice", None)
+    return isinstance(index, ast.Tuple) and any(isinstance(each, ast.Slice) for each in index.elts)
 
 
 def _is_array(value: Value) -> bool:
