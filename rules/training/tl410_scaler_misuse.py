@@ -122,7 +122,7 @@ def _unchecked(updates: Updates) -> Iterator[Misuse]:
                     message = "this step is taken even when the gradients overflowed; step through the scaler"
                     yield Misuse(step, message, [Related(event.site, "they are unscaled here")])
                 break
-            if isinstance(event, (Backward, ScaleRead)) or is_unseen(event):
+            if isinstance(event, Backward) or is_unseen(event):
                 break
 
 

@@ -52,7 +52,7 @@ def test_a_layer_calls_its_function(layer):
 def test_every_listed_name_exists():
     groups = [names for group, names in vars(tensor_api).items() if group[0].isupper()]
     names = {name for names in groups for name in names} - {row["name"] for row in ROWS} - {"compare"}
-    homes = (torch, torch.Tensor, F, nn, torch.autograd, torch.utils.checkpoint)
+    homes = (torch, torch.Tensor, F, nn, torch.autograd, torch.fft, torch.utils.checkpoint)
     keywords = tensor_api.ASKING_FOR_A_TUPLE
     assert [name for name in names - keywords if not any(hasattr(home, name) for home in homes)] == []
 

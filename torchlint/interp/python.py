@@ -104,6 +104,7 @@ def _zip(m: Machine, call: Call) -> Value | None:
 @_function(
     "iter", "itertools.cycle", "itertools.islice", "tqdm.tqdm", "tqdm.auto.tqdm", "tqdm.notebook.tqdm",
     "tqdm.autonotebook.tqdm", "tqdm.tqdm_notebook", "tqdm.rich.tqdm", "rich.progress.track",
+    "fastprogress.progress_bar", "fastprogress.fastprogress.progress_bar", "alive_progress.alive_it",
 )  # fmt: skip
 def _iterator(m: Machine, call: Call) -> Value:
     iterable = call.get(0, "iterable")
