@@ -15,7 +15,7 @@ from torchlint.api import (
     constant,
     finding_at,
     guesses,
-    has_name,
+    has_main_guard,
     mentions,
     rule,
 )
@@ -26,7 +26,7 @@ _WITHOUT_FORK = frozenset({"spawn", "forkserver"})
 @rule("TL454", "workers-without-main-guard", "warning")
 def check(trace: Trace) -> Iterator[Finding]:
     source = trace.source
-    if source.path.endswith(".ipynb") or has_name(source, "__name__"):
+    if source.path.endswith(".ipynb") or has_main_guard(source):
         return
     spelled = mentions(source)
     if guesses.ONLY_IN_NOTEBOOKS.fits(*spelled.words):

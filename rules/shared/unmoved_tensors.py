@@ -36,6 +36,7 @@ from torchlint.api import (
     clues,
     contents,
     guesses,
+    has_main_guard,
     has_name,
     layers,
     least_rank,
@@ -177,7 +178,7 @@ class _Search:
     def _is_trial(self, call: ModuleCalled) -> bool:
         """The main block of a file of models runs one and drops the result, to show that the shapes fit."""
         site = outermost(call).site
-        is_in_main_block = site.function is None and has_name(site.source, "__name__")
+        is_in_main_block = site.function is None and has_main_guard(site.source)
         return is_in_main_block and _is_statement(site)
 
     def origins(self, meeting: DevicesMet) -> list[tuple[Origin, set[Tensor]]]:

@@ -39,7 +39,7 @@ from torchlint.api import (
     constant,
     contents,
     guesses,
-    has_name,
+    has_main_guard,
     presumed_role,
     same_code,
     weights_held,
@@ -221,7 +221,7 @@ def _ends_without_training(trace: Trace, change: Event) -> bool:
     """That training follows is a guess, which a script refutes by using the model and ending."""
     runs = [call for call in trace.after(change, ModuleCalled) if call.outer is None]
     if change.run.kind == "module":
-        return bool(runs) or has_name(trace.source, "__name__")
+        return bool(runs) or has_main_guard(trace.source)
     evaluates = (call.guard.implies(call.in_eval_mode | ~call.grad_enabled) for call in runs)
     return change.run.kind != "class" and change.run.result is NONE and bool(runs) and all(evaluates)
 

@@ -4,7 +4,7 @@ import ast
 
 import pytest
 
-from torchlint.syntax.mentions import clues, has_name, mentions, same_code
+from torchlint.syntax.mentions import clues, has_main_guard, has_name, mentions, same_code
 from torchlint.syntax.parse import parse
 from torchlint.syntax.vocabulary import is_for_another_framework, speaks_of_torch
 
@@ -72,3 +72,16 @@ def test_only_identifiers_speak_of_torch(text, speaks):
 def test_prose_does_not_choose_the_framework():
     assert is_for_another_framework(parse("a.py", "import paddle  # unlike torch.nn"))
     assert not is_for_another_framework(parse("a.py", '"""\nimport paddle\n"""'))
+
+
+@pytest.mark.parametrize(
+    ("code", "is_guard"),
+    [
+        ("if __name__ == '__main__':\n    main()", True),
+        ("if '__main__' != __name__:\n    raise ImportError", True),
+        ("log = getLogger(__name__)", False),
+        ("if type(layer).__name__ == 'Conv2d':\n    reset(layer)", False),
+    ],
+)
+def test_a_main_guard_compares_the_name_of_the_module(code, is_guard):
+    assert has_main_guard(parse("a.py", code)) is is_guard

@@ -86,6 +86,12 @@ def has_name(source: Source, name: str) -> bool:
     return any(telling_name(source, node) for node in source.index.by_name.get(name, ()))
 
 
+def has_main_guard(source: Source) -> bool:
+    """Whether the file asks if it runs as a script. `type(x).__name__` and `getLogger(__name__)` do not."""
+    reads = source.index.by_name.get("__name__", ())
+    return any(isinstance(node, ast.Name) and isinstance(source.parent(node), ast.Compare) for node in reads)
+
+
 def clues(source: Source, expression: ast.AST) -> set[str]:
     """The words of an expression. In place of a local variable stand those of what it was set to."""
     found = mentions(source, expression).words

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cache, partial
 
 from torchlint.interp import attributes, calls, conditions, escapes, parameters
+from torchlint.interp.machine import Frame
 from torchlint.knowledge import guesses
 from torchlint.knowledge.layers import DROPOUTS, RETURNING_A_PAIR, WITH_WEIGHTS
 from torchlint.knowledge.operations import LAYER_CALLS, OperationSpec, layer_operation
@@ -35,7 +36,7 @@ from torchlint.semantics.modules import module_state, module_tree, replays
 from torchlint.semantics.registry import annotator, entry_wrapper, function, interceptor, method
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import autograd, grad_mode, locations
-from torchlint.syntax.mentions import has_name, mentions
+from torchlint.syntax.mentions import has_main_guard, mentions
 
 _CHAIN_CHOICES = 3
 
@@ -122,8 +123,14 @@ def _is_smoke_test(s: TorchState) -> bool:
     m = s.m
     if not m.only_has_models or m.run.kind not in ("module", "function"):
         return False
-    is_in_main_block = m.run.kind == "module" and has_name(m.source, "__name__")
-    return is_in_main_block or guesses.TRIES_OUT.fits(*mentions(m.source).definitions)
+    if m.run.kind == "module" and has_main_guard(m.source):
+        return True
+    frame: Frame | None = m.frame
+    while frame is not None:
+        if frame.function and guesses.TRIES_OUT.fits(getattr(frame.function.definition, "name", "")):
+            return True
+        frame = frame.caller
+    return False
 
 
 def _shows_its_place(s: TorchState, module: Module) -> bool:
