@@ -38,3 +38,28 @@ def main():
 main()
 """
     assert cures.codes(tmp_path, {"train.py": MODEL + script}) == []
+
+
+def test_a_costly_closure_with_the_backward_pass_is_followed_into_the_next_epoch(tmp_path, monkeypatch):
+    for name, value in (("REPEATS", 1), ("REPEATED_STEPS", 0)):
+        monkeypatch.setattr(budgets, name, value)
+    script = """
+def run_batch(x, split):
+    def closure():
+        if split != "train":
+            model.eval()
+        with torch.set_grad_enabled(split == "train"):
+            loss = model(x).sum()
+        if split == "train":
+            optimizer.zero_grad()
+            loss.backward()
+        return loss
+    loss = closure()
+    if split == "train":
+        optimizer.step()
+    return loss.item()
+for epoch in range(9):
+    for split in ("train", "val"):
+        print(run_batch(torch.randn(2, 4), split))
+"""
+    assert cures.codes(tmp_path, {"train.py": MODEL.split("def fit")[0] + script}) == ["TL505"]

@@ -19,7 +19,7 @@ REPEATED_STEPS = 5_000
 """A call that was followed this often from one place, at this cost in all, is followed no more."""
 
 REPEATED_UPDATES = 16
-"""In place of `REPEATS` for a call that steps an optimizer: skipping one pass would hide what all lack."""
+"""In place of `REPEATS` for a call with a backward pass or a step: to skip one would hide what all lack."""
 
 REPEATED_PLAIN_STEPS = 200
 """The same cost for a call that never touched anything of torch's, and gave only numbers and strings."""

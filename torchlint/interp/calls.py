@@ -362,9 +362,9 @@ def run_body(
 ) -> Value:
     tally, spent, first = repeats.tally(m, function, call), m.spent, len(m.events)
     m.walked.add(function.definition)
-    updates = m.updates
+    trained = m.updates + m.backward_passes
     result = _run_body(m, function, call, on_yield, entry)
-    if m.updates > updates:
+    if m.updates + m.backward_passes > trained:
         tally.least = budgets.REPEATED_UPDATES
     tally.add(m.spent - spent, tally.is_plain and m.library.concerns(m.events[first:]), result)
     return result

@@ -126,8 +126,8 @@ class Machine:
         """The first statements of the branches that were run."""
         self.walked: set[ast.AST] = set()
         """Functions of any file that were entered at all. To skip one again loses little."""
-        self.updates = 0
-        """The optimizer steps so far."""
+        self.updates = self.backward_passes = 0
+        """The optimizer steps and the backward passes so far."""
         self.too_deep: set[ast.AST] = set()
         """Functions with a caller that we could not follow into them. They are no entry points."""
         self.run_hypothetically: set[ast.AST] = set()

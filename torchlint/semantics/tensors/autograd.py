@@ -402,6 +402,7 @@ def backward(s: TorchState, roots: Value, call: Call, retain: Value | None, crea
     inputs = call.get(1 if call.name == "torch.autograd.grad" else None, "inputs")
     if inputs is not None:
         event.inputs = [item.role for _, item in contents(inputs) if type(item.role) is Tensor]
+    s.m.backward_passes += 1
     return s.m.emit(event, call.site)
 
 
