@@ -8,10 +8,10 @@ from functools import reduce
 from operator import or_
 from typing import TYPE_CHECKING, Any
 
-from torchlint.interp import assignments, calls, conditions, definitions, expressions, loops, names
+from torchlint.interp import assignments, conditions, definitions, expressions, loops, managers, names
 from torchlint.model.core.guards import FALSE, TRUE, AtomKind, Guard
 from torchlint.model.core.sight import Visit
-from torchlint.model.core.values import NONE, Bound, Const, Function, Object, Value
+from torchlint.model.core.values import NONE, Const, Object, Value
 
 if TYPE_CHECKING:
     from torchlint.interp.machine import Machine
@@ -46,6 +46,14 @@ def execute(m: Machine, block: list[ast.stmt]) -> None:
             m.library.path_widened(m.events[first:], lost)
 
 
+def pass_over(m: Machine, block: list[ast.stmt], by_version: bool) -> None:
+    """A branch that this run does not take."""
+    if by_version and m.frame.source is m.source:
+        m.dead.update(block)
+    elif block:
+        run_hypothetically(m, block)
+
+
 def _if(m: Machine, node: ast.If) -> None:
     m.consulted_version = False
     test = expressions.condition(m, node.test)
@@ -59,10 +67,7 @@ def _if(m: Machine, node: ast.If) -> None:
         taken, skipped = (node.orelse, node.body) if then is FALSE else (node.body, node.orelse)
         for iteration in m.iteration.nest() if m.iteration else ():
             iteration.loop.decided_a_test |= iteration.loop.site.source is m.frame.source
-        if by_version and m.frame.source is m.source:
-            m.dead.update(skipped)
-        elif skipped:
-            run_hypothetically(m, skipped)
+        pass_over(m, skipped, by_version)
         _run_block(m, taken)
         if m.path is FALSE and m.frame.source is m.source:
             block = m.source.block(node)
@@ -179,57 +184,6 @@ def _try(m: Machine, node: ast.Try) -> None:
     m.path = after
 
 
-def _with(m: Machine, node: ast.With, position: int = 0) -> None:
-    if position == len(node.items):
-        execute(m, node.body)
-        return
-    item = node.items[position]
-    manager = expressions.evaluate(m, item.context_expr)
-
-    def body(entered: Value) -> None:
-        if item.optional_vars is not None:
-            assignments.assign(m, item.optional_vars, entered)
-        _with(m, node, position + 1)
-
-    if isinstance(manager, calls.Generator):
-        _with_generator(m, manager, body)
-        return
-    start = m.path
-    leave = m.library.enter(manager, item.context_expr)
-    cls = manager.cls if isinstance(manager, Object) and leave is None else None
-    enter, exit_ = (cls.lookup("__enter__"), cls.lookup("__exit__")) if cls else (None, None)
-    if type(enter) is Function:
-        body(calls.call_with(m, Bound(enter, [manager]), [], item.context_expr))
-    else:
-        body(manager)
-    after, m.path = m.path, start
-    if leave is not None:
-        leave()
-    elif type(exit_) is Function:
-        calls.call_with(m, Bound(exit_, [manager]), [NONE, NONE, NONE], item.context_expr)
-    m.path = after
-
-
-def _with_generator(m: Machine, manager: calls.Generator, body: Callable[[Value], None]) -> None:
-    start, jumped = m.path, FALSE
-    entered = False
-
-    def at_yield(value: Value) -> None:
-        nonlocal entered, jumped
-        entered, before = True, m.path
-        body(value)
-        # The code after the `yield` also runs when the body returns or breaks.
-        jumped |= before & ~m.path
-        m.path = before
-
-    manager.resume(m, at_yield)
-    if entered:
-        m.path = start & ~jumped
-    else:
-        m.path = start
-        body(Object())
-
-
 def _match(m: Machine, node: ast.Match) -> None:
     subject = expressions.evaluate(m, node.subject)
     remaining, after = m.path, FALSE
@@ -283,8 +237,8 @@ def _handlers() -> dict[type, Callable[[Machine, Any], object]]:
         ast.Assert: _assert,
         ast.Try: _try,
         getattr(ast, "TryStar", ast.Try): _try,
-        ast.With: _with,
-        ast.AsyncWith: _with,
+        ast.With: managers.execute_with,
+        ast.AsyncWith: managers.execute_with,
         ast.Match: _match,
         ast.Import: names.run_import,
         ast.ImportFrom: names.run_import_from,
