@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from torchlint.interp import assignments, calls, expressions, statements
-from torchlint.model.core.guards import FALSE, TRUE
+from torchlint.model.core.guards import FALSE, TRUE, Guard
 from torchlint.model.core.sight import Visit
 from torchlint.model.core.values import NONE, Bound, Function, Object, Value
 
@@ -108,45 +108,54 @@ def _push_in(statement: ast.stmt, stack: str | None) -> ast.Call | None:
 
 
 def _push(m: Machine, statement: ast.stmt, push: ast.Call, rest: list[ast.stmt], stack: str | None) -> None:
-    _visit(m, statement)
-    test = TRUE
-    if isinstance(statement, ast.If):
-        m.consulted_version = False
-        test = expressions.condition(m, statement.test)
-        if not m.path.meets(test):
-            statements.pass_over(m, statement.body, m.consulted_version and not test.order)
-    without, m.path = m.path & ~test, m.path & test
-    if isinstance(statement, ast.If) and m.path is not FALSE:
-        _visit(m, statement.body[0])
-    call = calls.arguments(m, push) if m.path is not FALSE else None
-    if call is None or m.path is FALSE:
-        m.path = without
-        _execute_stacked(m, rest, stack)
-        return
-    start, ended_without = m.path, FALSE
+    assert isinstance(push.func, ast.Attribute)
+    test = _test_of(m, statement)
+    pushing, others = m.path & test, m.path & ~test
 
     def body(entered: Value) -> None:
-        nonlocal without, ended_without
         for target in getattr(statement, "targets", ()):
             assignments.assign(m, target, entered)
-        # The paths that pushed nothing go through the block once, however often a generator yields.
-        m.path, without = m.path | without, FALSE
         _execute_stacked(m, rest, stack)
-        ended_without |= m.path & ~test
-        m.path &= test
 
-    first, *others = call.args
-    if getattr(push.func, "attr", "") == "enter_context":
-        _within(m, first, push.args[0], body)
-    else:
-        body(first)
-        after, m.path = m.path, start
-        calls.invoke(m, first, call.with_args(others))
+    m.path = pushing
+    call = calls.arguments(m, push) if pushing is not FALSE else None
+    pushing = m.path
+    if call is None or pushing is FALSE:
+        m.path = others
+        _execute_stacked(m, rest, stack)
+        return
+    pushed, *arguments = call.args
+    if push.func.attr == "callback":
+        m.path |= others
+        body(pushed)
+        after, m.path = m.path, pushing
+        calls.invoke(m, pushed, call.with_args(arguments))
         m.path = after
-    m.path |= ended_without
+        return
+    if others is not FALSE:
+        if isinstance(pushed, calls.Generator) or getattr(pushed, "cls", None):
+            # Its code cannot enclose the rest on only some paths, so the stack is an unknown manager.
+            pushed = expressions.evaluate(m, push.func.value)
+            calls.call_method(m, pushed, push.func.attr, call)
+        m.path = pushing | others
+        pushed = m.merge([(test, pushed), (~test, NONE)])
+    _within(m, pushed, push.args[0], body)
 
 
-def _visit(m: Machine, statement: ast.stmt) -> None:
+def _test_of(m: Machine, statement: ast.stmt) -> Guard:
+    _visit(m, statement, TRUE)
+    if not isinstance(statement, ast.If):
+        return TRUE
+    m.consulted_version = False
+    test = expressions.condition(m, statement.test)
+    if m.path.meets(test):
+        _visit(m, statement.body[0], test)
+    else:
+        statements.pass_over(m, statement.body, m.consulted_version and not test.order)
+    return test
+
+
+def _visit(m: Machine, statement: ast.stmt, test: Guard) -> None:
     m.steps += 1
     if m.frame.source is m.source:
-        m.sight.visits[statement].append(Visit(m.path, len(m.events), m.run))
+        m.sight.visits[statement].append(Visit(m.path & test, len(m.events), m.run))
