@@ -42,6 +42,8 @@ from torchlint.api import (
     same_code,
 )
 
+from ..shared import layer_kinds
+
 _MANAGING_METHODS = ("parameters", "named_parameters", "state_dict", "_apply", "children", "__setattr__")
 
 
@@ -91,7 +93,7 @@ def holdings(trace: Trace) -> list[Holding]:
     heirs = {
         (holding.site.node, base)
         for holding in found.values()
-        if holding.module.value.cls
+        if holding.module.value.cls and not _never_ran_its_unseen_layers(holding)
         for base in holding.module.value.cls.mro[holding.module.value.is_parameter :]
     }
     return [
@@ -101,6 +103,15 @@ def holdings(trace: Trace) -> list[Holding]:
         and any(presumed_role(item) for _, item in holding.items)
         and _is_left_to_torch(trace, holding)
     ]
+
+
+def _never_ran_its_unseen_layers(holding: Holding) -> bool:
+    """Only a call shows that they are layers, so an instance that never runs says less than its class."""
+    items = [item for _, item in holding.items]
+    is_built = not holding.module.value.is_parameter
+    return (
+        is_built and any(map(layer_kinds.is_named_like_layer, items)) and not any(map(presumed_role, items))
+    )
 
 
 def _is_left_to_torch(trace: Trace, holding: Holding) -> bool:

@@ -19,6 +19,8 @@ def may_touch_gradients(event: UnseenCall) -> bool:
     name, holder = call.name.rpartition(".")[2], getattr(receiver, "hint", "")
     if name == "step" and call.args:
         return False  # an environment's; an optimizer among the arguments escapes by itself
+    if getattr(receiver, "builtin", "") == "number":
+        return False  # a sum of no losses, on which the call raises
     if name[:1].isupper() and not any(value.role for value in call.values()):
         return False  # it only builds something, such as `SpatialGradient()`
     is_kernel = type(call.callee) is External and not guesses.ZEROES.fits(name)

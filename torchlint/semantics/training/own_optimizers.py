@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 
-from torchlint.interp import attributes, calls
+from torchlint.interp import attributes, calls, parameters
 from torchlint.knowledge import guesses
 from torchlint.model.core.values import NONE, Call, Class, External, Function, Object, Value, contents
 from torchlint.model.torch.optimizers import Optimizer
@@ -65,9 +65,20 @@ def _own_method(s: TorchState, function: Function, call: Call, run: Callable[[],
         return None
     inner = call.with_args(call.args[1:])
     inner.name = function.name
+    if function.name == "step":
+        inner = _with_its_closure_first(function, inner)
     if function.name in _STANDARD_METHODS:
         return s.m.library.call_method(optimizer.value, function.name, inner)
     return run() if _makes_part_of_an_update(function) else calls.unseen(s.m, inner, optimizer.value)
+
+
+def _with_its_closure_first(step: Function, call: Call) -> Call:
+    """Where the class's `step` takes other arguments before the closure, as a sampler's does."""
+    names = [parameter.arg for parameter, _ in parameters.declared(step)][1:]
+    if "closure" not in names[1:] or call.open_args:
+        return call
+    position = names.index("closure")
+    return call.with_args([call.get(position, "closure") or NONE, *call.args[:position]])
 
 
 def _makes_part_of_an_update(function: Function) -> bool:
