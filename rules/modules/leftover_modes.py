@@ -81,7 +81,7 @@ def updates(trace: Trace, call: ModuleCalled, backward: Backward) -> bool:
             if event.owner in (optimizer, module)
         ]
         switched = [event for event in trace.between(call, step, ModeSet) if event.module.overlaps(module)]
-        return not any(trace.always(event, backward) for event in [*cleared, *switched])
+        return not any(trace.always(event, backward.guard & step.guard) for event in [*cleared, *switched])
     return False
 
 

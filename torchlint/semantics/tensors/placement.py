@@ -7,7 +7,7 @@ from torchlint.knowledge.layers import WITH_WEIGHTS
 from torchlint.knowledge.mixing import FOLLOWING_THE_FIRST, ON_ONE_DEVICE, TAKING_CPU_SCALARS
 from torchlint.model.core.facts import Options
 from torchlint.model.core.guards import FALSE, TRUE, Guard
-from torchlint.model.core.values import Call, External, Function, roles
+from torchlint.model.core.values import Call, External, Function, contents, roles
 from torchlint.model.torch.devices import (
     AS_LOADED,
     CPU,
@@ -38,6 +38,7 @@ _MOST_CONDITIONS = 4
 _KEEPING_THE_DEVICE = (
     ON_ONE_DEVICE | FOLLOWING_THE_FIRST | {"repeat_interleave", "tile", "unfold", "unflatten"}
 )
+_TAKING_ONE_TENSOR = frozenset({"add", "sub", "mul", "div", "pow", "matmul", "dot"})
 _TENSOR_PACKAGES = (
     "torch",
     "torch.nn.functional",
@@ -143,7 +144,11 @@ def _is_torch(operation: Operation, name: str) -> bool:
         return package in _TENSOR_PACKAGES and name != "_shape_as_tensor"  # sizes are on the CPU
     if call.callee is not None:
         return False
-    is_of_a_tensor = bool(operation.operands) and is_seen_tensor(operation.operands[0].tensor.value)
+    first = operation.operands[0].tensor if operation.operands else None
+    is_receiver = not any(item.role is first for value in call.values() for _, item in contents(value))
+    if not is_receiver and name in _TAKING_ONE_TENSOR and len(call.args) + call.open_args > 1:
+        return False  # such as a replay buffer's `add`
+    is_of_a_tensor = first is not None and is_receiver and is_seen_tensor(first.value)
     is_torchs = is_of_a_tensor and name in star_exports()["torch"]
     return is_torchs or name in _KEEPING_THE_DEVICE or name.endswith("_")
 
