@@ -306,12 +306,7 @@ def _known(m: Machine, iterable: Value, node: ast.AST) -> Sequence | None:
 
 
 def _known_choice(m: Machine, choice: Choice, node: ast.AST) -> Sequence | None:
-    """Lists of one length are one list of alternatives, and lists that loops filled are one such list."""
-    filled = [(guard, each) for guard, each in m.options(choice) if type(each) is Sequence]
-    if len(filled) == len(m.options(choice)) and all(each.items and not each.exact for _, each in filled):
-        joined = m.sequence(node, "list", [], False)
-        joined.items = [(guard & present, item) for guard, each in filled for present, item in each.items]
-        return joined
+    """Lists of one length are one list of alternatives."""
     rows = [(guard, each.plain() if type(each) is Sequence else None) for guard, each in m.options(choice)]
     lists = [(guard, row) for guard, row in rows if row is not None]
     if len(lists) < len(rows) or len({len(row) for _, row in lists}) != 1:
