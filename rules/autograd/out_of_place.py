@@ -268,7 +268,7 @@ def _switch_layer_off(trace: Trace, write: Write) -> Fix | None:
     if flag is None or calls.is_unpacked(node):
         return None
     uses = [w for w in trace.all(Write) if w.layer and w.layer.built and w.layer.built.node is node]
-    if any(isinstance(use.site.source.parent(use.site.node), ast.Expr) for use in uses):
+    if any(use.site.is_statement for use in uses):
         return None
     proof = sole_owner.is_sole_owner(trace, uses, None) if sole_owner.has_all_calls(trace, node) else None
     return Fix("Set `inplace=False`", [edits.Replace(flag, "False")], proof)

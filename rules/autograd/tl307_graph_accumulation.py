@@ -75,7 +75,7 @@ def _place_to_change(trace: Trace, kept: kept_graphs.Kept) -> Site:
     place = kept.event.site
     training = {frame.node for each in trace.all(Backward) if not each.assumed for frame in each.site.stack()}
     for frame in list(place.stack())[1:]:
-        if frame.node in training or not isinstance(frame.source.parent(frame.node), ast.Expr):
+        if frame.node in training or not frame.is_statement:
             break  # the callee has another use for the graph
         if frame.source is trace.source and _carriers(trace, frame.node, kept):
             place = frame

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import ast
-
 from torchlint.api import (
     BatchDrawn,
     Module,
@@ -83,7 +81,7 @@ class TensorUses:
 def _is_discarded(operation: Operation) -> bool:
     """`meter.add(loss)` as a statement shows nothing about `meter`."""
     site = operation.site
-    return not operation.in_place and isinstance(site.source.parent(site.node), ast.Expr)
+    return not operation.in_place and site.is_statement
 
 
 def _is_slice(index: object) -> bool:

@@ -101,8 +101,7 @@ def _is_never_asked_for(trace: Trace, build: SamplerBuilt) -> bool:
 
 def _is_done_with(handing: LoaderHandedOver, epochs: Loop) -> bool:
     """A call before the epochs that gives nothing back, as one that gathers statistics, tells them none."""
-    is_statement = isinstance(handing.site.source.parent(handing.site.node), ast.Expr)
-    return is_statement and handing.index < epochs.start
+    return handing.site.is_statement and handing.index < epochs.start
 
 
 def _by_any_way(one_pass: Event, passes: list[Iterated | LoaderRestarted]) -> Guard:

@@ -179,7 +179,7 @@ class _Search:
         """The main block of a file of models runs one and drops the result, to show that the shapes fit."""
         site = outermost(call).site
         is_in_main_block = site.function is None and has_main_guard(site.source)
-        return is_in_main_block and _is_statement(site)
+        return is_in_main_block and site.is_statement
 
     def origins(self, meeting: DevicesMet) -> list[tuple[Origin, set[Tensor]]]:
         if meeting.takes_scalars and not least_rank(meeting.left):
@@ -246,7 +246,7 @@ class _Search:
         """A conditional move may be tied to the module's. One whose result is dropped is another bug."""
         return any(
             move.index < meeting.index
-            and (not meeting.guard.implies(move.guard) or _is_statement(move.site) or move.run.hypothetical)
+            and (not meeting.guard.implies(move.guard) or move.site.is_statement or move.run.hypothetical)
             for move in self.moves.get(tensor, ())
         )
 
@@ -467,7 +467,3 @@ def _assigns(node: ast.AST, attribute: object) -> bool:
 def _mentions_a_move(source: Source, node: ast.AST) -> bool:
     found = mentions(source, node)
     return guesses.MOVING_METHOD.fits(*found.callees) or guesses.PLACING.fits(*found.names)
-
-
-def _is_statement(site: Site) -> bool:
-    return isinstance(site.source.parent(site.node), ast.Expr)

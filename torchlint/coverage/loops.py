@@ -145,7 +145,7 @@ def runs_unseen_method(event: Escaped) -> bool:
     if not event.own_method or call is None or event.run.hypothetical or not isinstance(module, Module):
         return False
     is_given_data = any(type(each) is not Const for each in call.values())
-    gives_result = not isinstance(call.site.source.parent(call.node), ast.Expr)
+    gives_result = not call.site.is_statement
     return is_given_data and gives_result and module.confirmed and is_unseen(module) and is_model(module)
 
 

@@ -78,8 +78,7 @@ def _is_plain(value: Value) -> bool:
 
 
 def _is_open_setting(value: Object) -> bool:
-    is_blurred_setting = value.operator == "any" and not value.is_lost
-    return value.role is None and not value.is_lost and (value.is_option or is_blurred_setting)
+    return value.role is None and not value.is_lost and (value.is_option or value.operator == "any")
 
 
 def _is_number(value: Value) -> bool:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from torchlint.interp import assignments, calls, expressions, statements
 from torchlint.model.core.guards import FALSE, TRUE, Guard
-from torchlint.model.core.sight import Visit
 from torchlint.model.core.values import NONE, Bound, Function, Object, Value
 
 if TYPE_CHECKING:
@@ -143,19 +142,12 @@ def _push(m: Machine, statement: ast.stmt, push: ast.Call, rest: list[ast.stmt],
 
 
 def _test_of(m: Machine, statement: ast.stmt) -> Guard:
-    _visit(m, statement, TRUE)
+    statements.visit(m, statement, m.path)
     if not isinstance(statement, ast.If):
         return TRUE
-    m.consulted_version = False
-    test = expressions.condition(m, statement.test)
+    test, by_version = statements.test_of(m, statement)
     if m.path.meets(test):
-        _visit(m, statement.body[0], test)
+        statements.visit(m, statement.body[0], m.path & test)
     else:
-        statements.pass_over(m, statement.body, m.consulted_version and not test.order)
+        statements.pass_over(m, statement.body, by_version)
     return test
-
-
-def _visit(m: Machine, statement: ast.stmt, test: Guard) -> None:
-    m.steps += 1
-    if m.frame.source is m.source:
-        m.sight.visits[statement].append(Visit(m.path & test, len(m.events), m.run))

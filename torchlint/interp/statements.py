@@ -28,10 +28,7 @@ def execute(m: Machine, block: list[ast.stmt]) -> None:
         if start is FALSE:
             return
         first, returns, breaks, continues = len(m.events), len(frame.returns), frame.breaks, frame.continues
-        if type(statement) is not ast.Expr or type(statement.value) is not ast.Constant:
-            m.steps += 1
-        if m.frame.source is m.source:
-            m.sight.visits[statement].append(Visit(m.path, len(m.events), m.run))
+        visit(m, statement, start)
         if type(statement) is ast.Expr:
             if type(statement.value) is not ast.Constant:
                 expressions.evaluate(m, statement.value)
@@ -46,6 +43,20 @@ def execute(m: Machine, block: list[ast.stmt]) -> None:
             m.library.path_widened(m.events[first:], lost)
 
 
+def visit(m: Machine, statement: ast.stmt, path: Guard) -> None:
+    if type(statement) is not ast.Expr or type(statement.value) is not ast.Constant:
+        m.steps += 1
+    if m.frame.source is m.source:
+        m.sight.visits[statement].append(Visit(path, len(m.events), m.run))
+
+
+def test_of(m: Machine, node: ast.If) -> tuple[Guard, bool]:
+    """Where its test holds, and whether the version of torch alone decides that."""
+    m.consulted_version = False
+    test = expressions.condition(m, node.test)
+    return test, m.consulted_version and not test.order
+
+
 def pass_over(m: Machine, block: list[ast.stmt], by_version: bool) -> None:
     """A branch that this run does not take."""
     if by_version and m.frame.source is m.source:
@@ -55,9 +66,7 @@ def pass_over(m: Machine, block: list[ast.stmt], by_version: bool) -> None:
 
 
 def _if(m: Machine, node: ast.If) -> None:
-    m.consulted_version = False
-    test = expressions.condition(m, node.test)
-    by_version = m.consulted_version and not test.order
+    test, by_version = test_of(m, node)
     start = m.path
     if test.order:
         then, otherwise = start & test, start & ~test

@@ -46,7 +46,6 @@ _GIVING = {"optimizers", "lr_schedulers"}
 
 # What an object is
 
-ENDS_AS_MODEL = Guess("(^|_)(model|module)$")
 MODEL = Guess(
     r"(^|_)(model|net|network|module|encoder|decoder|generator|discriminator|backbone)(_?[A-Z0-9]|_\w+)?$"
     r"|[a-z]net$",

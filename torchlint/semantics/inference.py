@@ -95,7 +95,7 @@ def from_method(s: TorchState, value: Object, name: str, call: Call) -> None:
         module_tree.as_module(s, value)
     elif isinstance(value, External) or name in _ALSO_ON_MODULES or _refuses(name, call):
         return
-    elif name == "backward" and call.args and guesses.ENDS_AS_MODEL.fits(value.hint):
+    elif name == "backward" and call.args and named_like_model(value.hint):
         return  # Lightning's modules have it too, and take the loss
     elif name == "requires_grad_":
         autograd.as_tensor(s, value, certain=False)  # modules have it too

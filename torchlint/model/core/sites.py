@@ -29,6 +29,11 @@ class Site:
         return self.source.statement(self.node)
 
     @property
+    def is_statement(self) -> bool:
+        """Whether the expression stands alone, so that its result is dropped."""
+        return isinstance(self.source.parent(self.node), ast.Expr)
+
+    @property
     def function(self) -> ast.FunctionDef | None:
         """The innermost plain `def` around it."""
         return self.source.enclosing_function(self.node)

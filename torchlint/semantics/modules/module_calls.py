@@ -6,12 +6,12 @@ from collections.abc import Callable
 from functools import cache, partial
 
 from torchlint.interp import attributes, calls, conditions, escapes, parameters
-from torchlint.interp.machine import Frame
 from torchlint.knowledge import guesses
 from torchlint.knowledge.layers import DROPOUTS, RETURNING_A_PAIR, WITH_WEIGHTS
 from torchlint.knowledge.operations import LAYER_CALLS, OperationSpec, layer_operation
 from torchlint.model.core.facts import where
 from torchlint.model.core.guards import FALSE, TRUE, Guard
+from torchlint.model.core.sites import Site
 from torchlint.model.core.values import (
     NO,
     NONE,
@@ -46,7 +46,7 @@ def called(s: TorchState, module: Module, call: Call, run: Callable[[], Value]) 
     m, outer = s.m, s.forward
     modes, places = module.training.options(m.path), module.place.options(m.path)
     event = ModuleCalled(module, call, s.grad_enabled, where(modes, True), where(modes, False), places, outer)
-    event.is_smoke_test = _is_smoke_test(s)
+    event.is_smoke_test = _is_smoke_test(s, call.site)
     s.forward = m.emit(event, call.site)
     event.result = run()
     s.forward, event.end = outer, len(m.events)
@@ -100,7 +100,11 @@ def _call(s: TorchState, module: Module, call: Call) -> Value:
         # It never gets this call: the class or the candidate is not meant for this loop.
         return called(s, module, call, partial(_unseen_forward, s, module, call))
     with_grad = s.grad_enabled is not FALSE and not s.m.run.hypothetical
-    if with_grad and module.training.when(s.m.path, False) is not TRUE and _shows_its_place(s, module):
+    if (
+        with_grad
+        and module.training.when(s.m.path, False) is not TRUE
+        and _shows_its_place(s, module, call.site)
+    ):
         s.forwards_with_grad.add(function.definition)
 
     source = function.scope.unit.source
@@ -118,24 +122,19 @@ def _call(s: TorchState, module: Module, call: Call) -> Value:
     return called(s, module, call, partial(replays.run_forward, s, module, function, call, run, unseen))
 
 
-def _is_smoke_test(s: TorchState) -> bool:
+def _is_smoke_test(s: TorchState, site: Site) -> bool:
     """In the `__main__` block of a file of models, or in its function `test`."""
     m = s.m
     if not m.only_has_models or m.run.kind not in ("module", "function"):
         return False
     if m.run.kind == "module" and has_main_guard(m.source):
         return True
-    frame: Frame | None = m.frame
-    while frame is not None:
-        if frame.function and guesses.TRIES_OUT.fits(getattr(frame.function.definition, "name", "")):
-            return True
-        frame = frame.caller
-    return False
+    return guesses.TRIES_OUT.fits(*(each.function.name for each in site.stack() if each.function))
 
 
-def _shows_its_place(s: TorchState, module: Module) -> bool:
+def _shows_its_place(s: TorchState, module: Module, site: Site) -> bool:
     """A method or a smoke test that leaves a module on the CPU tells nothing of where its users put it."""
-    is_program = s.m.run.kind in ("module", "function") and not _is_smoke_test(s)
+    is_program = s.m.run.kind in ("module", "function") and not _is_smoke_test(s, site)
     return is_program or bool(away_from_cpu(locations.of_module(s, module)))
 
 

@@ -38,7 +38,6 @@ _MOST_CONDITIONS = 4
 _KEEPING_THE_DEVICE = (
     ON_ONE_DEVICE | FOLLOWING_THE_FIRST | {"repeat_interleave", "tile", "unfold", "unflatten"}
 )
-_TAKING_ONE_TENSOR = frozenset({"add", "sub", "mul", "div", "pow", "matmul", "dot"})
 _TENSOR_PACKAGES = (
     "torch",
     "torch.nn.functional",
@@ -142,15 +141,14 @@ def _is_torch(operation: Operation, name: str) -> bool:
     package = operation.name.rpartition(".")[0]
     if package:
         return package in _TENSOR_PACKAGES and name != "_shape_as_tensor"  # sizes are on the CPU
-    if call.callee is not None:
+    if call.callee is not None or not operation.operands:
         return False
-    first = operation.operands[0].tensor if operation.operands else None
-    is_receiver = not any(item.role is first for value in call.values() for _, item in contents(value))
-    if not is_receiver and name in _TAKING_ONE_TENSOR and len(call.args) + call.open_args > 1:
-        return False  # such as a replay buffer's `add`
-    is_of_a_tensor = first is not None and is_receiver and is_seen_tensor(first.value)
-    is_torchs = is_of_a_tensor and name in star_exports()["torch"]
-    return is_torchs or name in _KEEPING_THE_DEVICE or name.endswith("_")
+    first = operation.operands[0].tensor
+    is_named = name in _KEEPING_THE_DEVICE or name.endswith("_")
+    if not is_named and not (is_seen_tensor(first.value) and name in star_exports()["torch"]):
+        return False
+    # Where the first tensor is an argument, the receiver is something else, such as a replay buffer.
+    return not any(item.role is first for value in call.values() for _, item in contents(value))
 
 
 def _is_simple(guard: Guard) -> bool:

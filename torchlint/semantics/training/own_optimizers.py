@@ -90,7 +90,7 @@ def _makes_part_of_an_update(function: Function) -> bool:
 @getter(Optimizer, "*")
 def _inner_optimizer(s: TorchState, optimizer: Optimizer, name: str, node: ast.AST) -> Value | None:
     """The one that it hands its groups to has the same parameters, and so stands for it."""
-    if optimizer.kind or not s.m.takes_settings or not guesses.INNER_OPTIMIZER.fits(name):
+    if optimizer.kind or not s.m.may_guess or not guesses.INNER_OPTIMIZER.fits(name):
         return None
     s.m.sight.rests_on_settings = True
     return optimizer.value
