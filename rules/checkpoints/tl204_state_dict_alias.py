@@ -77,6 +77,8 @@ def _stale_use(
     for guard, use in uses:
         if not taken.precedes(use) or trace.shared(CheckpointFiles).is_edited(taken.result.value, use):
             continue
+        if _only_fills_gaps(trace, taken, use):
+            continue
         restores = isinstance(use, StateLoaded) and use.owner.role is module
         changes = _training(trace, module, taken, use.index)
         if restores:
@@ -88,6 +90,21 @@ def _stale_use(
             if (restores or named or picked) and trace.proves(taken, change, guard & use.guard):
                 return [Related(change.site, "the weights change here"), Related(use.site, "it is used here")]
     return None
+
+
+def _only_fills_gaps(trace: Trace, taken: StateTaken, use: Saved | StateLoaded) -> bool:
+    """`if name not in shadow:` is for a rare entry, where the dict was filled with copies beforehand."""
+    state = use.state if isinstance(use, StateLoaded) else use.value
+
+    def looks_up(test: ast.AST | None) -> bool:
+        match test:
+            case ast.Compare(_, [ast.In() | ast.NotIn()], [table]):
+                return state in trace.values_anywhere(table)
+        return False
+
+    is_filled = isinstance(getattr(state, "node", None), ast.DictComp)
+    stores = [each for each in trace.after(taken, Stored) if each.holder is state] if is_filled else []
+    return bool(stores) and all(any(looks_up(atom.origin) for atom in each.guard.atoms) for each in stores)
 
 
 def _stale_read(trace: Trace, taken: StateTaken, module: Module) -> list[Related] | None:

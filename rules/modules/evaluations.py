@@ -254,7 +254,7 @@ def worth_evaluating(trace: Trace, call: ModuleCalled, root: Module) -> list[Rel
         if load.owner.role in parts and load.index < call.index and trace.possible(load, call):
             is_built_in = any(getattr(at.function, "name", "") == "__init__" for at in load.site.stack())
             is_copied = isinstance(getattr(load.state, "role", None), StateDict)
-            if (is_built_in or is_copied) and call.grad_enabled and _is_given_noise(trace, call):
+            if (is_built_in or is_copied) and _is_tried_on_noise(trace, call):
                 continue  # a smoke test of a class that loads its own backbone, or of two that must agree
             return [Related(load.site, "loading weights leaves it in training mode")]
     for trained in uses.differentiated:
@@ -269,7 +269,7 @@ def worth_evaluating(trace: Trace, call: ModuleCalled, root: Module) -> list[Rel
             if all(call.guard.implies(link.guard) for each in part.lineage() for link in each.parents)
         }
     if any(part.pretrained or (part.stands_for and part.stands_for.pretrained) for part in parts):
-        return None if call.grad_enabled and _is_given_noise(trace, call) else built
+        return None if _is_tried_on_noise(trace, call) else built
     if call.run.kind != "module" or call.grad_enabled:
         return None
     named = any(
@@ -280,13 +280,17 @@ def worth_evaluating(trace: Trace, call: ModuleCalled, root: Module) -> list[Rel
     return built if is_for_real or _is_expected_to_repeat(trace, call) else None
 
 
+def _is_tried_on_noise(trace: Trace, call: ModuleCalled) -> bool:
+    return (call.is_smoke_test or bool(call.grad_enabled)) and _is_given_noise(trace, call)
+
+
 def _is_given_noise(trace: Trace, call: ModuleCalled) -> bool:
     """As in `model(torch.randn(1, 3, 224, 224).cuda())`, which only shows that the shapes fit."""
     entry = module_use.caller_outside(call)
-    if entry is not call.site:  # the first layer that `model.encode(x)` runs gets the input
-        calls_made = trace.shared(module_use.Uses).calls
-        call = next(each for each in calls_made if module_use.caller_outside(each) is entry)
-    origin = getattr(call.call.args[0].role, "origin", None) if call.call.args else None
+    given = call.call.args
+    if entry is not call.site:  # as `model.encode(x)`
+        given = next((each.call.args[1:] for each in trace.sight.entered if each.call.site is entry), given)
+    origin = getattr(given[0].role, "origin", None) if given else None
     while origin is not None and origin.name in _CONVERSIONS and origin.operands:
         origin = origin.operands[0].tensor.origin
     return origin is not None and origin.name in ("rand", "randn", "randint")

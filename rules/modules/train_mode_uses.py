@@ -27,6 +27,7 @@ from torchlint.api import (
 
 from ..shared import module_use
 from ..shared.ingredients import range_of
+from .evaluations import is_held_out
 
 _FEW_REPEATS = 3
 
@@ -59,7 +60,7 @@ def is_part_of_training(trace: Trace, call: ModuleCalled) -> bool:
                 return any(each.index > start for each in uses.backwards)
             if isinstance(event, ModuleCalled) and event in uses.differentiated and _repeats(call, event):
                 return True
-    if is_switched_back(trace, call):
+    if is_switched_back(trace, call) or _is_validated_between_switches(trace, call):
         return False
     function = call.site.function
     draws = function is not None and guesses.DRAWS_SAMPLES.fits(*mentions(call.site.source, function).names)
@@ -68,7 +69,15 @@ def is_part_of_training(trace: Trace, call: ModuleCalled) -> bool:
         and len({each.site.node for each in trace.all(OptimizerBuilt) if trace.possible(each, call)}) > 1
     ):
         return True
-    return any(call.module.overlaps(generator) for generator in trace.shared(_generators))
+    critics = [each for made_by, each in trace.shared(_generators) if call.module.overlaps(made_by)]
+    return any(each.run is not call.run or each.guard.meets(call.guard) for each in critics)
+
+
+def _is_validated_between_switches(trace: Trace, call: ModuleCalled) -> bool:
+    """Who calls `train()` anew in each epoch expects the pass over held-out data to have left that mode."""
+    changes = trace.shared(module_use.Uses).mode_changes(call)
+    is_repeated = any(each.training and each.iteration is not None for each in changes[:1])
+    return is_repeated and any(is_held_out(each.loop.iterable) for each in call.iterations)
 
 
 def _is_in_the_step(trace: Trace, call: ModuleCalled, passes: list[Iteration], backward: Backward) -> bool:
@@ -140,14 +149,14 @@ def _is_over_data(loop: Loop) -> bool:
     return loop.iterable is not None and not range_of(loop)
 
 
-def _generators(trace: Trace) -> set[Module]:
-    """Modules whose output is judged by a module that has another optimizer."""
+def _generators(trace: Trace) -> list[tuple[Module, ModuleCalled]]:
+    """Modules whose output is judged by a module that has another optimizer, each with that call."""
     uses = trace.shared(module_use.Uses)
     groups = [built.modules for built in trace.all(OptimizerBuilt)]
     losses: dict[Module, set[ast.AST]] = {}
     for call, backwards in uses.differentiated.items():
         losses.setdefault(call.module, set()).update(each.site.node for each in backwards)
-    found: set[Module] = set()
+    found: list[tuple[Module, ModuleCalled]] = []
     for critic in uses.differentiated if len(groups) > 1 else ():
         if len(losses[critic.module]) == 1 and _is_called_once(uses, critic):
             continue  # a head with its own optimizer learns along with its trunk
@@ -155,7 +164,7 @@ def _generators(trace: Trace) -> set[Module]:
         for _, tensor in (option for value in critic.call.args for option in roles(value, Tensor)):
             maker = _maker(uses, tensor.origin) if rivals else None
             if maker and not any(module.overlaps(maker.module) for group in rivals for module in group):
-                found.add(maker.module)
+                found.append((maker.module, critic))
     return found
 
 

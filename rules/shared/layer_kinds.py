@@ -30,6 +30,8 @@ def is_named_like_layer(value: Value) -> bool:
     made = value.call if isinstance(value, Object) and value.cls is None else None
     if made is None:
         return False
+    if getattr(made.callee, "operator", "") == "getattr":
+        return getattr(getattr(made.callee, "owner", None), "name", "") == "torch.nn"
     name = made.name if made.name != "__call__" else getattr(made.callee, "hint", "")
     is_given = getattr(made.callee, "is_parameter", False)  # as `norm_layer` is
     is_factory = is_given or guesses.LAYER_FACTORY.fits(name.rpartition(".")[2])
@@ -101,7 +103,9 @@ def _is_still_batch_norm(cls: Class) -> bool:
     if not any(base.startswith("torch.") and "BatchNorm" in base for base in cls.unseen_bases):
         return False
     found = mentions_of(cls)
-    follows = cls.lookup("forward") is None or any("training" in each.attributes for each in found)
+    follows = cls.lookup("forward") is None or any(
+        "training" in each.attributes or {"super", "forward"} <= each.callees for each in found
+    )
     is_frozen = cls.lookup("train") is not None or any(
         guesses.HOLDS_STILL.fits(*each.words) for each in found
     )

@@ -97,7 +97,7 @@ def _members(trace: Trace, build: OptimizerBuilt, held: Weights) -> Iterator[Rep
         replaces_held |= module.tensors.get(name) is not None and any(
             tensor.module is module and tensor.value.hint == name for tensor in held.tensors
         )
-        if _rebuilds_layer(change):
+        if _rebuilds_layer(change) or (module, name) in trace.shared(_constants):
             continue
         if not replaces_held and (held.partial or not held.has(module, build.index)):
             continue
@@ -123,6 +123,16 @@ def _adopts_weight(trace: Trace, build: OptimizerBuilt, part: Role, held: Weight
         and held.has(given, build.index)
         for event in trace.after(build, MemberSet)
     )
+
+
+def _constants(trace: Trace) -> set[tuple[Module, str]]:
+    """Members that start as a parameter with `requires_grad=False`. They are set by hand, and not trained."""
+    frozen = {
+        each.tensor
+        for each in trace.all(GradFlagSet)
+        if each.freezes and each.tensor and each.tensor.site and each.tensor.site.node is each.site.node
+    }
+    return {(each.module, each.name) for each in trace.all(MemberSet) if each.value.role in frozen}
 
 
 def _rebuilds_layer(change: MemberSet | Stored) -> bool:

@@ -154,6 +154,9 @@ def write(m: Machine, holder: Value, name: str, value: Value, node: ast.AST) -> 
         holder.finish("")
     if isinstance(value, Object) and not value.hint:
         value.hint = name
+    for _, option in value.options if type(value) is Choice else ():
+        if isinstance(option, Object) and option.call is not None and not option.hint:
+            option.hint = name
     declared = holder.cls.lookup(name) if holder.cls else None
     # A module's own `__setattr__` takes layers and parameters past a property.
     if type(declared) is Function and declared.setter and (holder.role is None or value.role is None):

@@ -21,7 +21,18 @@ from torchlint.interp import (
 from torchlint.interp.machine import Frame, Machine
 from torchlint.model.core.events import Run
 from torchlint.model.core.guards import TRUE, WORK_LIMIT, WORK_LIMIT_IN_TRAINING, AtomKind
-from torchlint.model.core.values import Call, Class, Const, Function, Mapping, Object, Sequence, Unit, Value
+from torchlint.model.core.values import (
+    Call,
+    Class,
+    Const,
+    Function,
+    Mapping,
+    Object,
+    Sequence,
+    Unit,
+    Value,
+    constant,
+)
 from torchlint.syntax.calls import last_name
 from torchlint.syntax.mentions import has_name, telling_name
 from torchlint.syntax.source import Source
@@ -294,7 +305,7 @@ class _Entries:
         """Between the constructor and a method, callers and the other methods may have done anything."""
         m = self.m
         changeable = forgetting.attributes_set_by_methods(cls)
-        forgetting.forget_plain_attributes(m, instance, changeable)
+        forgetting.forget_plain_attributes(m, instance, [*changeable, *self._left_to_callers(instance)])
         for name in changeable if m.is_exact else ():
             if instance.attributes and name in instance.attributes:  # a tensor or a layer of other sizes
                 m.put(instance.attributes, name, forgetting.lost_value(name))
@@ -304,6 +315,16 @@ class _Entries:
             elif type(value) is Mapping:
                 m.change(value, "is_open", True)
         escapes.escape(m, instance, None, at_exit=True)
+
+    def _left_to_callers(self, instance: Object) -> list[str]:
+        """A trainer's `self.optimizer = None` keeps a place for what its user assigns."""
+        if instance.role is not None or not self.m.trains or self.m.is_exact:
+            return []
+        return [
+            name
+            for name, (_, value, _) in (instance.attributes or {}).items()
+            if constant(value, ...) is None and isinstance(name, str)
+        ]
 
     def _enter(self, run: Run, function: Function, instance: Object | None) -> None:
         m = self.m

@@ -149,9 +149,14 @@ def attributes_made(node: ast.AST, source: Source) -> set[str]:
 
 @kept_with_node
 def rebound_globals(node: ast.Module, source: Source) -> frozenset[str]:
-    """The names that some function declares `global`."""
+    """The names that some function declares `global` and binds. Many declare what they only read."""
     declarations = cast("list[ast.Global]", source.index.unordered(ast.Global))
-    return frozenset(name for declaration in declarations for name in declaration.names)
+    return frozenset(
+        name
+        for declaration in declarations
+        for name in declaration.names
+        if any(source.body_around(binder) is not node for binder in source.binders(name, node))
+    )
 
 
 @kept_with_node
