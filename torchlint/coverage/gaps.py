@@ -123,7 +123,8 @@ def _of_models(trace: Trace, found: Found) -> Iterator[Cause]:
     for event in filter(runs_unseen_method, trace.during(found.span, Escaped)):
         model = event.role
         if isinstance(model, Module) and not any(part.is_from_library for part in model.lineage()):
-            yield _of_origin("model", model.value, model.value.label or event.site.code, event)
+            receiver = getattr(getattr(event.site.node, "func", None), "value", event.site.node)
+            yield _of_origin("model", model.value, model.value.label or event.site.at(receiver).code, event)
 
 
 def _is_layer(module: Module) -> bool:

@@ -259,6 +259,8 @@ def _pick_entry(m: Machine, mapping: Mapping, index: Value, node: ast.AST) -> Va
         return None
     if m.registrations.get(mapping) and all(unread):
         index = picks.left_to_the_user(index, node)  # a registry is there to choose from
+    elif all(type(cls := entries[name][1]) is Class and cls.lookup("forward") for name in names):
+        index = picks.naming_any_model(index, node)
     return picks.pick(m, index, node, names.copy, lambda name: entries[name][1] if name in entries else None)
 
 

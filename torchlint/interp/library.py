@@ -105,6 +105,9 @@ class Library(Protocol):
     def names_a_model(self, setting: Value) -> bool:
         """Whether it is called something like `arch`."""
 
+    def holds_models(self, path: str) -> bool:
+        """Whether the file or package is called something like `models`."""
+
     def may_be_a_model(self, name: str) -> bool:
         """Whether a class or a function of this name may make one."""
 

@@ -45,6 +45,8 @@ def attribute(m: Machine, holder: Value, name: Value, node: ast.AST) -> Value | 
     if isinstance(constant(name), str):
         return attributes.read(m, holder, constant(name), node)
     if type(holder) is Unit:
+        if holder.source is not None and m.library.holds_models(holder.source.path):
+            name = picks.naming_any_model(name, node)
         return picks.pick(m, name, node, partial(_offered, m, holder), partial(_defined, m, holder))
     if type(holder) is External:
         typical = partial(m.library.typical_members, holder.name)

@@ -72,6 +72,16 @@ def left_to_the_user(key: Value, node: ast.AST) -> Object:
     return chosen
 
 
+def naming_any_model(key: Value, node: ast.AST) -> Value:
+    """Where models are looked up, a key that nothing explains is as open as an option."""
+    is_open = all(getattr(each, "is_option", False) for _, each in alternatives(key))
+    if is_open or any(text != ANY for _, text in readings(key)):
+        return key
+    chosen = left_to_the_user(key, node)
+    chosen.hint = "model"
+    return chosen
+
+
 def _models_among(m: Machine, names: Callable[[], Iterable[str]]) -> list[str]:
     """Star imports bring a project's losses and datasets into the same namespace."""
     return [name for name in names() if m.library.may_be_a_model(name)]

@@ -36,6 +36,7 @@ Handler = Callable[["Machine", Call], Value | None]
 _FUNCTIONS: dict[str, Handler] = {}
 _TYPES: dict[str, type] = {"int": int, "float": float, "str": str, "bool": bool, "bytes": bytes}
 _CONTAINERS = {"list", "tuple", "set", "dict"}
+_NAMED_TUPLE = "collections.namedtuple.__new__"
 _STRING_METHODS = frozenset({"lower", "upper", "startswith", "endswith", "strip", "find"})
 
 
@@ -237,6 +238,27 @@ def _namespace(m: Machine, call: Call) -> Value:
     made = Object(call.node)
     made.call = call
     made.attributes = {keyword: (TRUE, value, None) for keyword, value in call.keywords.items()}
+    return made
+
+
+@_function("collections.namedtuple")
+def _named_tuple_class(m: Machine, call: Call) -> Value | None:
+    given = call.get(1, "field_names")
+    listed = given.plain() if type(given) is Sequence else None
+    fields = [constant(each) for each in listed or [given or NONE]]
+    if len(call.values()) != 2 or not all(isinstance(each, str) for each in fields):
+        return None
+    return Bound(names.external(m, _NAMED_TUPLE), [Const(" ".join(fields).replace(",", " "))])
+
+
+@_function(_NAMED_TUPLE)
+def _named_tuple(m: Machine, call: Call) -> Value | None:
+    fields = {name: call.get(at, name) for at, name in enumerate(constant(call.args[0]).split(), 1)}
+    known = {name: value for name, value in fields.items() if value is not None}
+    if call.open_args or len(known) < len(fields):
+        return None
+    made = m.sequence(call.node, "tuple", list(known.values()))
+    made.attributes = {name: (TRUE, value, None) for name, value in known.items()}
     return made
 
 

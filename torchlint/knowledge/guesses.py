@@ -65,6 +65,7 @@ REGISTRY = Guess("regist|model|arch|net|zoo|backbone|factor|builder|classes|trai
 NAMES_A_MODEL = Guess(
     "^(arch(itecture)?|(model|net|network|backbone)(_?(name|type|class|arch))?|class_name)$"
 )
+FILE_OF_MODELS = Guess(r"(^|[\\/])(models?|nets|networks?|archs)([\\/]__init__)?\.py$")
 BESIDE_A_MODEL = Guess("([Ll]oss|Sampler|Collate|Dataset|Loader|Scheduler|Meter|Logger)$", any_case=False)
 LOADS_MODEL = Guess("load|pretrained|restore|checkpoint")
 MODULE_CLASS = Guess("(Module|Model)$", unless="DataModule", any_case=False)

@@ -224,6 +224,9 @@ class Dispatcher(TorchState):
     def names_a_model(self, setting: Value) -> bool:
         return guesses.NAMES_A_MODEL.fits(*setting.clues)
 
+    def holds_models(self, path: str) -> bool:
+        return guesses.FILE_OF_MODELS.fits(path)
+
     def may_be_a_model(self, name: str) -> bool:
         return not guesses.BESIDE_A_MODEL.fits(name)
 
