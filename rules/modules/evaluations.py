@@ -11,7 +11,6 @@ from torchlint.api import (
     Escaped,
     Function,
     Guard,
-    Loader,
     Mapping,
     ModeSet,
     Module,
@@ -28,7 +27,6 @@ from torchlint.api import (
     Stored,
     Trace,
     UnseenCall,
-    Value,
     alternatives,
     calls,
     contents,
@@ -38,6 +36,7 @@ from torchlint.api import (
 
 from ..shared import layer_kinds, module_use
 from . import active_layers
+from .looped_data import is_held_out, is_loader
 
 _CONVERSIONS = ("to", "half", "float", "double", "bfloat16")
 
@@ -308,24 +307,6 @@ def _is_expected_to_repeat(trace: Trace, call: ModuleCalled) -> bool:
         return False
     calls_made = [other for other in trace.shared(module_use.Uses).calls if other.run is call.run]
     return len(calls_made) > 1 and all(other.module is call.module for other in calls_made)
-
-
-def _loaders(iterable: Value | None) -> Iterator[Value]:
-    for _, each in alternatives(iterable) if iterable is not None else ():
-        if isinstance(each.role, Loader):
-            yield each
-        elif isinstance(each, Object) and each.operator in ("enumerate", "zip", "iter"):
-            for operand in each.operands:
-                yield from _loaders(operand)
-
-
-def is_loader(iterable: Value | None) -> bool:
-    return any(_loaders(iterable))
-
-
-def is_held_out(iterable: Value | None) -> bool:
-    loaders = list(_loaders(iterable))
-    return bool(loaders) and all(guesses.EVALUATION_DATA.fits(*each.clues) for each in loaders)
 
 
 def is_left_by_another_evaluation(trace: Trace, call: ModuleCalled) -> bool:

@@ -1,7 +1,10 @@
 """Which `eval()` a training call still runs under, and whether that was meant."""
 
 import ast
+from bisect import bisect_left
+from collections import defaultdict
 from itertools import islice
+from operator import attrgetter
 
 from torchlint.api import (
     Atom,
@@ -178,9 +181,8 @@ def left_by(
 def _can_return_between(first: Site, second: Site) -> bool:
     """An early return is there to be taken, whatever its test."""
     function = first.function if first.caller is second.caller else None
-    return function is not None and any(
-        isinstance(node, ast.Return) and first.line < node.lineno < second.line for node in ast.walk(function)
-    )
+    returns = first.source.nodes_beside(ast.Return, function) if function else ()
+    return any(first.line < node.lineno < second.line for node in returns)
 
 
 def _mode_tests(guard: Guard, module: Module) -> frozenset[Atom]:
@@ -223,13 +225,29 @@ def left_for_next_pass(trace: Trace, call: ModuleCalled) -> ModeSet | None:
 def _is_seen_again(trace: Trace, call: ModuleCalled, loop: Loop) -> bool:
     """Not if the walk had spent its budget for that call by the next pass."""
     own = set(call.iterations)
-    later = (each for each in trace.after(call, ModuleCalled) if each.index < loop.end)
     return any(
-        each.site.node is call.site.node
+        call.index < each.index < loop.end
+        and each.run is call.run
         and each.grad_enabled
         and any(it.loop is loop and it not in own for it in each.iterations)
-        for each in later
+        for each in trace.shared(_calls_by_node)[call.site.node]
     )
+
+
+def _calls_by_node(trace: Trace) -> dict[ast.AST, list[ModuleCalled]]:
+    found: dict[ast.AST, list[ModuleCalled]] = defaultdict(list)
+    for call in trace.all(ModuleCalled):
+        found[call.site.node].append(call)
+    return found
+
+
+def _possible_looks(trace: Trace) -> list[Event]:
+    """The events by which a script may look at a model."""
+    return [
+        each
+        for each in trace.events
+        if isinstance(each, (Escaped, Saved)) or (isinstance(each, ModuleCalled) and each.outer is None)
+    ]
 
 
 def _may_switch(escape: Escaped) -> bool:
@@ -303,10 +321,12 @@ def served_another_purpose(trace: Trace, change: ModeSet, call: ModuleCalled) ->
     """An `eval()` that leads straight to training is fine-tuning in eval mode."""
     uses = trace.shared(module_use.Uses)
     own_loops = {iteration.loop for iteration in call.iterations} - {it.loop for it in change.iterations}
-    for event in trace.events[change.index : call.index if change.index < call.index else change.run.end]:
-        if not isinstance(event, (ModuleCalled, Escaped, Saved)) or not trace.possible(change, event, call):
+    events, end = trace.shared(_possible_looks), call.index if change.index < call.index else change.run.end
+    start, stop = (bisect_left(events, index, key=attrgetter("index")) for index in (change.index, end))
+    for event in events[start:stop]:
+        if not trace.possible(change, event, call):
             continue
-        if isinstance(event, ModuleCalled) and event.outer is None:
+        if isinstance(event, ModuleCalled):
             looks = event.module.overlaps(change.module) and not event.run.hypothetical
             if looks and any(
                 updates(trace, event, backward) for backward in uses.differentiated.get(event, ())

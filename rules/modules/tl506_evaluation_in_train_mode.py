@@ -7,7 +7,7 @@ from typing import NamedTuple
 from torchlint.api import Finding, Module, ModuleCalled, Related, Site, Trace, finding_at, rule
 
 from ..shared import module_use
-from . import active_layers, evaluations, mode_repairs, train_mode_uses, unseen_layers
+from . import active_layers, evaluations, looped_data, mode_repairs, train_mode_uses, unseen_layers
 
 _DAMAGE = {
     "dropout": "its dropout makes the results random",
@@ -75,7 +75,7 @@ def _in_train_mode(trace: Trace) -> Iterator[_Evaluation]:
         if train_mode_uses.samples_on_purpose(trace, call):
             continue
         if train_mode_uses.is_part_of_training(trace, call):
-            if any(evaluations.is_held_out(each.loop.iterable) for each in call.iterations):
+            if any(looped_data.is_held_out(each.loop.iterable) for each in call.iterations):
                 trace.undecided.append(call)  # only we say so, and the data speaks against it
             continue
         note = "the script sets its mode here" if effect == "unseen" else f"the {effect} is here"

@@ -27,7 +27,7 @@ from torchlint.api import (
 
 from ..shared import module_use
 from ..shared.ingredients import range_of
-from .evaluations import is_held_out
+from .looped_data import is_held_out
 
 _FEW_REPEATS = 3
 

@@ -3,7 +3,7 @@
 from torchlint.api import External, Module, ModuleCalled, Site, Trace, guesses
 
 from ..shared import layer_kinds, module_use
-from . import evaluations, train_mode_uses
+from . import evaluations, looped_data, train_mode_uses
 
 
 def telling_switch(trace: Trace, call: ModuleCalled) -> Site | None:
@@ -18,11 +18,11 @@ def telling_switch(trace: Trace, call: ModuleCalled) -> Site | None:
 def _is_plainly_an_evaluation(call: ModuleCalled) -> bool:
     iterables = [each.loop.iterable for each in call.iterations]
     if call.guard.meets(call.grad_enabled):
-        return any(map(evaluations.is_held_out, iterables))
+        return any(map(looped_data.is_held_out, iterables))
     names = (getattr(frame.function, "name", "") for frame in call.site.stack())
     loops_itself = call.iteration is not None and call.iteration.loop.site.function is call.site.function
     purpose = guesses.EVALUATING_FUNCTION if loops_itself else guesses.ONLY_SCORES
-    return any(map(evaluations.is_loader, iterables)) or purpose.fits(*names)
+    return any(map(looped_data.is_loader, iterables)) or purpose.fits(*names)
 
 
 def _hides_layers(trace: Trace, call: ModuleCalled) -> bool:

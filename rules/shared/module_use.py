@@ -225,8 +225,8 @@ def caller_outside(call: ModuleCalled) -> Site:
     }
     site = call.site
     while site.caller is not None and not classes.isdisjoint(site.source.ancestors(site.node)):
-        if _trains(site):
-            break  # a model with a `fit` of its own is its own script
+        if _trains(site) or site.caller.source.is_program:
+            break  # a model with a `fit` of its own, or with a framework's hooks, is its own script
         site = site.caller
     return site
 

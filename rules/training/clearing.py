@@ -12,6 +12,8 @@ from torchlint.api import (
     Write,
     calls,
     guesses,
+    mentions,
+    same_code,
     without_alias,
 )
 
@@ -23,6 +25,8 @@ _RESCALING = ("clamp_", "clip_", "div_", "Div", "nan_to_num_")
 def may_clear(updates: Updates, event: Event, optimizer: Optimizer, stepped: set[Optimizer]) -> bool:
     if isinstance(event, Escaped):
         return event.role is optimizer or event.role not in stepped
+    if isinstance(event, (Write, GradientsCleared)) and _drops_bad_numbers(event):
+        return False
     if isinstance(event, Write):
         owner = without_alias(event.tensor).value.owner
         is_others = owner is not None and owner.role and updates.meet(owner.role, optimizer) is False
@@ -48,6 +52,20 @@ def _picks_by_name(clear: GradientsCleared) -> bool:
         case ast.If(ast.Compare(ast.Constant(str()), [ast.In()]), _, []):
             return True
     return False
+
+
+def _drops_bad_numbers(event: Event) -> bool:
+    """As `if p.grad.isnan().any(): p.grad.zero_()` does, which leaves every sound gradient alone."""
+    source, statement = event.site.source, event.site.statement
+    branch = source.parent(statement)
+    if not isinstance(branch, ast.If) or statement not in branch.body:
+        return False
+    named = mentions(source, branch.test)
+    comparisons = (each for each in ast.walk(branch.test) if isinstance(each, ast.Compare))
+    is_unequal = any(same_code(each.left, each.comparators[0]) for each in comparisons)
+    is_negated = isinstance(branch.test, ast.UnaryOp)
+    finds = ("isfinite",) if is_negated else ("isnan", "isinf")
+    return "grad" in named.attributes and (is_unequal or not named.callees.isdisjoint(finds))
 
 
 def _rescales(write: Write) -> bool:

@@ -63,10 +63,19 @@ def _registrations(m: Machine, table: Mapping) -> Iterator[tuple[Unit, ast.stmt]
     is_shared = m.library.is_registry(registrars) or _stores_a_parameter(table.site.source)
     if not is_shared:  # only the table's own file may have more entries for it
         unit = next((each for each in m.units.values() if each.source is home.source), None)
-        stores = (each for each in home.source.tree.body if isinstance(each, ast.Assign))
+        stores = filter(_stores, home.source.tree.body)
         yield from ((unit, each) for each in stores if unit and registrars & registrars_of(home.source, each))
         return
     yield from statements_with(m, registrars)
+
+
+def _stores(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.For(body=body):
+            return any(map(_stores, body))
+        case ast.Assign() | ast.Expr(ast.Call(ast.Attribute(attr="update"))):
+            return True
+    return False
 
 
 def statements_with(m: Machine, registrars: set[str]) -> Iterator[tuple[Unit, ast.stmt]]:

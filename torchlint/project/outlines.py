@@ -38,6 +38,8 @@ def registrars_of(source: Source, statement: ast.stmt) -> set[str]:
             heads = [getattr(each, "func", each) for each in statement.decorator_list]
         case ast.Expr(ast.Call(head)) | ast.Assign([ast.Subscript(head)]):
             heads = [head]
+        case ast.For(body=body):
+            return {name for each in body for name in registrars_of(source, each)}
         case _:
             heads = []
     return {name for head in heads for name in mentions(source, head).names}
