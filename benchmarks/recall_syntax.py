@@ -21,7 +21,10 @@ class Mutation(NamedTuple):
 
 
 def text(node: ast.AST) -> str:
-    return ast.unparse(node)
+    try:
+        return ast.unparse(node)
+    except ValueError:  # before Python 3.12, for some f-strings that would need a backslash
+        return ""
 
 
 def says(node: ast.AST, pattern: str) -> bool:

@@ -7,6 +7,7 @@ from torchlint.api import (
     Backward,
     Finding,
     Fix,
+    Function,
     GradFlagSet,
     GradientRead,
     Module,
@@ -17,6 +18,7 @@ from torchlint.api import (
     Write,
     edits,
     finding_at,
+    mentions,
     raising,
     rule,
 )
@@ -69,6 +71,9 @@ def _gradients_are_on(trace: Trace, write: Write) -> bool:
     run, leaf = write.run, write.tensor.base
     if run.function is None or run.kind == "class":
         return True
+    entered = (each.function for each in trace.sight.entered if each.run is run)
+    if any(map(_switches_gradients_on, entered)):
+        return False
     if run.function.name == "forward" and run.instance is not None and isinstance(run.instance.role, Module):
         return True
     shown_by = [
@@ -81,6 +86,12 @@ def _gradients_are_on(trace: Trace, write: Write) -> bool:
     # A parameter may be made under `no_grad` too, so the file that calls this is the one to tell.
     is_made_here = leaf.origin is not None and leaf.origin.run is run
     return is_made_here and not (run.kind == "method" and trace.sight.has_importer())
+
+
+def _switches_gradients_on(function: Function) -> bool:
+    """Who does so expects a caller that has switched them off, as in adaptation at test time."""
+    source = function.scope.unit.source
+    return source is not None and "enable_grad" in mentions(source, function.definition).names
 
 
 def _reads_gradient(write: Write) -> bool:

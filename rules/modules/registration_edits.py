@@ -51,7 +51,7 @@ def use_container(trace: Trace, holding: Holding, family: str) -> Fix | None:
     elif container.kind not in ("list", "tuple"):
         return None
     name, value = family + ("Dict" if isinstance(container, Mapping) else "List"), statement.value
-    if ast.unparse(value) in ("[]", "{}", "list()", "dict()"):
+    if _is_empty(value):
         edit = edits.Replace(value, f"${{torch.nn.{name}}}()")
     elif isinstance(value, ast.Tuple) or (container.node is not value and not holding.plain.items):
         return None
@@ -59,6 +59,13 @@ def use_container(trace: Trace, holding: Holding, family: str) -> Fix | None:
         edit = edits.Replace(value, f"${{torch.nn.{name}}}($items)", {"items": value})
     # The new members start to train, and old checkpoints lack their keys.
     return Fix(f"Use `nn.{name}`", [edit])
+
+
+def _is_empty(container: ast.expr) -> bool:
+    match container:
+        case ast.List([]) | ast.Dict([]) | ast.Call(ast.Name("list" | "dict"), [], []):
+            return True
+    return False
 
 
 def _belongs(item: Value, family: str) -> bool:

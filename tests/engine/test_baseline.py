@@ -193,3 +193,10 @@ def test_a_damaged_baseline_is_read_or_refused(tmp_path):
             )
             outcomes.add("read")
     assert outcomes == {"read", "refused"}
+
+
+def test_a_baseline_takes_an_f_string_with_an_unprintable_character(tmp_path):
+    space = Workspace(tmp_path, {"a.py": script("old(f\"{'a\N{NO-BREAK SPACE}b'}\")")})
+    assert space.run("--write-baseline", "--baseline", "known.json").returncode == 0
+    assert space.found("--baseline", "known.json") == []
+    assert space.found() == ["a.py:2 TL001"]

@@ -177,7 +177,14 @@ def _conditional(m: Machine, node: ast.IfExp) -> Value:
     test = condition(m, node.test)
     if m.consulted_version and not test.order:
         m.dead.add(node.orelse if test is TRUE else node.body)
-    return m.branch([(test, lambda: evaluate(m, node.body)), (~test, lambda: evaluate(m, node.orelse))])
+    return m.branch([(test, lambda: _narrowed(m, node.body)), (~test, lambda: _narrowed(m, node.orelse))])
+
+
+def _narrowed(m: Machine, node: ast.expr) -> Value:
+    """The last `x` of `f(x) if x is not None else x` is None, whatever `x` is on the other path."""
+    value = evaluate(m, node)
+    is_none = value.tests.get(("Eq", None)) if type(value) is Object and value.tests else None
+    return NONE if is_none is not None and m.path.implies(is_none) else value
 
 
 def _display(m: Machine, node: ast.List | ast.Tuple | ast.Set) -> Value:

@@ -153,7 +153,9 @@ def _own_forward(s: TorchState, function: Function, call: Call, run: Callable[[]
         return None
     if len(call.values()) == 1 and _is_a_trainer(function):
         return None  # as in pix2pix, where `forward` runs the models on a batch that the trainer keeps
-    return called(s, module, call.with_args(call.args[1:]), run)
+    given = call.with_args(call.args[1:])
+    is_refused = parameters.refuses(function, call)
+    return called(s, module, given, partial(_unseen_forward, s, module, given) if is_refused else run)
 
 
 def _is_a_trainer(method: Function) -> bool:

@@ -86,7 +86,10 @@ def join_blurred(s: TorchState, value: Value, seen: set[int] | None = None) -> T
     assert known[0].origin is not None
     call = Call(known[0].origin.site, [], {})
     call.name = "any"
+    # The program runs no operation here, so the mode at the value's first use cuts nothing.
+    mode, s.grad_enabled = s.grad_enabled, TRUE
     joined = opaque(s, call, [tensor.value for tensor in known], value)
+    s.grad_enabled = mode
     if len(known) == len(tensors) and all(option.role for option in value.operands):
         joined.certain = all(tensor.certain for tensor in known)
         joined.needs_grad = TRUE if all(tensor.needs_grad is TRUE for tensor in known) else FALSE

@@ -110,7 +110,11 @@ def _named_by(s: TorchState, spec: Value) -> Place:
 def is_dtype(value: Value) -> bool:
     if type(value) is External and value.name.startswith("torch."):
         return True
-    return isinstance(value, Object) and value.role is None and guesses.DTYPE.fits(*value.clues)
+    if not isinstance(value, Object) or value.role is not None:
+        return False
+    owner = value.owner if value.key == "type" else None
+    is_of_a_device = owner is not None and (isinstance(owner.role, Device) or guesses.DEVICE.fits(owner.hint))
+    return not is_of_a_device and guesses.DTYPE.fits(*value.clues)
 
 
 def destination(s: TorchState, call: Call) -> Options[Place] | None:
