@@ -6,7 +6,7 @@ import ast
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from torchlint.api import Backward, Module, Site, Trace, Write, calls, guesses
+from torchlint.api import Backward, Module, Site, Trace, Write, calls, clues, guesses
 
 from ..shared import layer_kinds
 from . import out_of_place, saved_tensors
@@ -81,7 +81,7 @@ def _prepares_data(trace: Trace, write: Write, save: saved_tensors.Save) -> bool
 
 
 def _is_for_inference(write: Write) -> bool:
-    """Under `if not self.training:`, even where the module has set that flag by hand."""
+    """Under `if not self.training:`, even with a flag set by hand, or where a cache for decoding is given."""
     for frame in write.site.stack():
         around = [frame.node, *frame.source.ancestors(frame.node)]
         for inner, outer in pairwise(around):
@@ -90,6 +90,9 @@ def _is_for_inference(write: Write) -> bool:
                     return True
                 case ast.If(ast.Attribute(attr="training"), _, others) if inner in others:
                     return True
+                case ast.If(ast.Compare(given, [ast.IsNot()], [ast.Constant(None)]), body) if inner in body:
+                    if guesses.FOR_INFERENCE.fits(*clues(frame.source, given)):
+                        return True
     return False
 
 

@@ -20,6 +20,7 @@ from torchlint.api import (
     OptimizerBuilt,
     Related,
     Run,
+    Sequence,
     Site,
     Source,
     StateDict,
@@ -27,6 +28,7 @@ from torchlint.api import (
     Stored,
     Trace,
     UnseenCall,
+    Value,
     alternatives,
     calls,
     contents,
@@ -211,6 +213,8 @@ def is_read(call: ModuleCalled, site: Site) -> bool:
         return False
     reads: list[ast.AST] = [site.node]
     targets = getattr(parent.targets[0], "elts", parent.targets) if isinstance(parent, ast.Assign) else []
+    if site is call.site and _cannot_unpack(parent, call.result):
+        return False
     if targets and all(isinstance(target, ast.Name) for target in targets):
         names = {target.id for target in targets}
         reads = [
@@ -221,6 +225,15 @@ def is_read(call: ModuleCalled, site: Site) -> bool:
             and any(target in source.binders(node.id, node) for target in targets)
         ]
     return not all(_is_only_measured(source, node) for node in reads)
+
+
+def _cannot_unpack(statement: ast.AST | None, result: Value | None) -> bool:
+    """The model is a candidate that this branch is not meant for, and we lose what becomes of its results."""
+    items = result.plain() if isinstance(result, Sequence) else None
+    match statement:
+        case ast.Assign([ast.Tuple(targets)]) if items is not None:
+            return len(items) != len(targets) and not any(isinstance(each, ast.Starred) for each in targets)
+    return False
 
 
 def _is_only_measured(source: Source, node: ast.AST) -> bool:

@@ -6,6 +6,7 @@ import ast
 
 from torchlint.api import (
     Backward,
+    DropoutApplied,
     Iteration,
     Loop,
     ModeSet,
@@ -25,7 +26,7 @@ from torchlint.api import (
     same_code,
 )
 
-from ..shared import module_use
+from ..shared import layer_kinds, module_use
 from ..shared.ingredients import range_of
 from .looped_data import is_held_out
 
@@ -212,6 +213,18 @@ def samples_on_purpose(trace: Trace, call: ModuleCalled) -> bool:
     functions = [frame.function for frame in call.site.stack()]
     if any(function and guesses.MONTE_CARLO.fits(function.name) for function in functions):
         return True
+    return _may_drop(trace, call) and _runs_one_input_often(trace, call)
+
+
+def _may_drop(trace: Trace, call: ModuleCalled) -> bool:
+    """With batch norm alone, training mode adds nothing to sample from."""
+    parts = layer_kinds.parts_of(call.module.lineage()[-1])
+    applies = any(isinstance(each, DropoutApplied) for each in trace.shared(module_use.Uses).within(call))
+    return applies or any(part.opaque or layer_kinds.mode_effect(part) == "dropout" for part in parts)
+
+
+def _runs_one_input_often(trace: Trace, call: ModuleCalled) -> bool:
+    uses = trace.shared(module_use.Uses)
     for iteration in call.iterations[1:]:
         site = iteration.loop.site
         repeats = getattr(iteration.loop.iterable, "operator", "") == "range" and not uses.trains_in(

@@ -113,6 +113,10 @@ def _examine(
     reloads = [
         load for load in reloads if load.run is move.run or not steps or any(map(load.precedes, steps))
     ]
+    # Nor does one for a final test, once training has met the stranded state.
+    first = next((step for step in steps if move.precedes(step)), None)
+    if first is not None and all(trace.possible(first, source) for source in sources):
+        reloads = [load for load in reloads if not first.precedes(load)]
     for source in sources if _keeps_state(build) and all(map(_is_for_its_own_runs, touches)) else ():
         cures = [*placed, *reloads, *touches, *_may_carry(trace, source, build)]
         cures += [event for event in escapes if event.index < source.index and event.call is not None]

@@ -23,6 +23,7 @@ from torchlint.model.torch.distributed import EpochSet, LoaderHandedOver, Sample
 from torchlint.model.torch.optimizers import GradientsCleared, Stepped
 from torchlint.model.torch.placement import BatchDrawn
 from torchlint.model.torch.roles import Module, ModuleCalled
+from torchlint.model.torch.tensors import Backward
 from torchlint.model.torch.wrappers import Wrapped
 from torchlint.model.views.unseen_code import may_touch_gradients, may_use_optimizer
 
@@ -177,6 +178,8 @@ def _of_gradients(trace: Trace, found: Found) -> Iterator[Cause]:
             yield _of_origin("optimizer", optimizer.value, optimizer.name, step)
     for step in steps[:1] if all(map(_is_tangled, steps)) else ():
         yield Cause(step.site, "conditions", step.site.code)
+    if all(each.assumed for each in trace.during(found.span, Backward)):
+        yield from (Cause(step.site, "backward", step.site.code) for step in steps[:1])
     made = (event for event in trace.during(found.span, UnseenCall) if not event.run.hypothetical)
     unseen = [event.call for event in made if may_touch_gradients(event)]
     for event in trace.during(found.span, Escaped):

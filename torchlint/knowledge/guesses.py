@@ -307,6 +307,7 @@ REBUILDS = Guess(
     "prun|resize|convert|replace|patch|inject|adapt|peft|lora|quantiz|fuse|surgery|extend|parametriz"
 )
 ONLY_IN_NOTEBOOKS = Guess("^(IPython|ipywidgets|get_ipython|matplotlib_inline|set_matplotlib_formats)$")
+FOR_INFERENCE = Guess("^inference_")
 ONLY_EXPORTED = Guess(r"ONNX|Onnx|TRT|End2End|Export|Deploy|NMS|Post_?[Pp]rocess|ClipB?Box", any_case=False)
 ONLY_MEASURES = Guess(r"(Score|Metrics?|Accuracy|Meter)$|^m?(IoU|IOU)$", unless="loss", any_case=False)
 ONLY_TIMES = Guess("speed_?test|test_?speed|throughput|latency")

@@ -261,3 +261,8 @@ def test_what_was_lost_on_another_path_is_no_gap_of_this_loop(test, is_named, tm
     script += "if args.quick:\n" + textwrap.indent(loop, "    ")
     work = workspace(tmp_path, {"train.py": script, "run.yaml": "a: ["})
     assert ("run.yaml" in work.run("--coverage").stdout) is is_named
+
+
+def test_a_step_whose_backward_pass_is_out_of_view_is_a_gap(tmp_path):
+    script = WHOLE.replace("model(x).sum().backward()", "vendor.work(x)")
+    assert "no backward pass is in view" in workspace(tmp_path, {"train.py": script}).run("--coverage").stdout

@@ -90,7 +90,7 @@ def note_access(ledger: Ledger, holder: Value, name: str) -> None:
     if known is None or name in _HARMLESS_READS:
         return
     if type(known.form) is Samples and name in ("data", "targets", "labels", "samples", "imgs"):
-        known = known._replace(form=known.form._replace(label=Form((), dtypes.LONG), length=symbol()))
+        known = known._replace(form=known.form._replace(label=Form(), length=symbol()))
         ledger.known[holder] = known
     elif type(known.form) in (Samples, _Chain, _Rows, _Part, Transform):
         ledger.forget(holder)
