@@ -34,6 +34,7 @@ from torchlint.api import (
     VolatileFlag,
     calls,
     contents,
+    layers,
     same_code,
     versions,
 )
@@ -270,7 +271,8 @@ class KeptGraphs:
             if not isinstance(call, ModuleCalled) or call.outer is not None or event.index < call.end:
                 continue
             made = next((op for op in chain if call.index < op.index < call.end and op.records), None)
-            if made is not None and not call.module.layer.endswith("Loss"):
+            is_weightless = bool(call.module.layer) and not call.module.children
+            if made is not None and not (is_weightless and call.module.layer not in layers.WITH_WEIGHTS):
                 if any(flag.on for flag in self.trace.before(event, VolatileFlag)):
                     return False  # the flag was meant to keep the graph from being built
                 if self._lacks_no_grad(call):
