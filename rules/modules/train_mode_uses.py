@@ -218,9 +218,10 @@ def samples_on_purpose(trace: Trace, call: ModuleCalled) -> bool:
 
 def _may_drop(trace: Trace, call: ModuleCalled) -> bool:
     """With batch norm alone, training mode adds nothing to sample from."""
-    parts = layer_kinds.parts_of(call.module.lineage()[-1])
+    whole = call.module.lineage()[-1]
     applies = any(isinstance(each, DropoutApplied) for each in trace.shared(module_use.Uses).within(call))
-    return applies or any(part.opaque or layer_kinds.mode_effect(part) == "dropout" for part in parts)
+    has_one = any(layer_kinds.mode_effect(part) == "dropout" for part in layer_kinds.parts_of(whole))
+    return applies or has_one or not layer_kinds.is_fully_seen(call.module)
 
 
 def _runs_one_input_often(trace: Trace, call: ModuleCalled) -> bool:
