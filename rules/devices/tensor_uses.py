@@ -80,8 +80,7 @@ class TensorUses:
 
 def _is_discarded(operation: Operation) -> bool:
     """`meter.add(loss)` as a statement shows nothing about `meter`."""
-    site = operation.site
-    return not operation.in_place and site.is_statement
+    return not operation.in_place and operation.site.is_statement
 
 
 def _is_slice(index: object) -> bool:

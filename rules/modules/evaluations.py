@@ -209,12 +209,10 @@ def is_read(call: ModuleCalled, site: Site) -> bool:
     if any(getattr(each.function, "name", "") == "__init__" for each in frames[: frames.index(site) + 1]):
         return False
     source, parent = site.source, site.source.parent(site.node)
-    if isinstance(parent, ast.Expr):
+    if site.is_statement or (site is call.site and _cannot_unpack(parent, call.result)):
         return False
     reads: list[ast.AST] = [site.node]
     targets = getattr(parent.targets[0], "elts", parent.targets) if isinstance(parent, ast.Assign) else []
-    if site is call.site and _cannot_unpack(parent, call.result):
-        return False
     if targets and all(isinstance(target, ast.Name) for target in targets):
         names = {target.id for target in targets}
         reads = [

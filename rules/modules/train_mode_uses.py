@@ -76,9 +76,10 @@ def is_part_of_training(trace: Trace, call: ModuleCalled) -> bool:
 
 def _is_validated_between_switches(trace: Trace, call: ModuleCalled) -> bool:
     """Who calls `train()` anew in each epoch expects the pass over held-out data to have left that mode."""
+    if not any(is_held_out(each.loop.iterable) for each in call.iterations):
+        return False
     changes = trace.shared(module_use.Uses).mode_changes(call)
-    is_repeated = any(each.training and each.iteration is not None for each in changes[:1])
-    return is_repeated and any(is_held_out(each.loop.iterable) for each in call.iterations)
+    return any(each.training and each.iteration is not None for each in changes[:1])
 
 
 def _is_in_the_step(trace: Trace, call: ModuleCalled, passes: list[Iteration], backward: Backward) -> bool:
@@ -213,7 +214,7 @@ def samples_on_purpose(trace: Trace, call: ModuleCalled) -> bool:
     functions = [frame.function for frame in call.site.stack()]
     if any(function and guesses.MONTE_CARLO.fits(function.name) for function in functions):
         return True
-    return _may_drop(trace, call) and _runs_one_input_often(trace, call)
+    return _runs_one_input_often(trace, call) and _may_drop(trace, call)
 
 
 def _may_drop(trace: Trace, call: ModuleCalled) -> bool:

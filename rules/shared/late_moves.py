@@ -96,7 +96,8 @@ def _examine(
         if step.optimizer is optimizer and trace.possible(step, build, leaves)
     ]
     steps_before = [step for step in steps if step.precedes(move)]
-    if not any(move.precedes(step) for step in steps):
+    first = next((step for step in steps if move.precedes(step)), None)
+    if first is None:
         if steps_before:
             return  # training is over
         successors = [later for later in trace.after(move, OptimizerBuilt) if module in later.modules]
@@ -114,7 +115,6 @@ def _examine(
         load for load in reloads if load.run is move.run or not steps or any(map(load.precedes, steps))
     ]
     # Nor does one for a final test, once training has met the stranded state.
-    first = next((step for step in steps if move.precedes(step)), None)
     if first is not None and all(trace.possible(first, source) for source in sources):
         reloads = [load for load in reloads if not first.precedes(load)]
     for source in sources if _keeps_state(build) and all(map(_is_for_its_own_runs, touches)) else ():

@@ -237,7 +237,7 @@ def call_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
         is_constant = isinstance(receiver, Const)
         return containers.call_method(m, receiver, name, call) if is_constant else unseen(m, call, None)
     is_container = type(receiver) is Sequence or type(receiver) is Mapping or receiver.builtin == "str"
-    if is_container and name not in (*(receiver.attributes or ()), "_asdict", "_replace"):
+    if is_container and name not in (receiver.attributes or ()) and name not in ("_asdict", "_replace"):
         return containers.call_method(m, receiver, name, call)
     found = attributes.stored(m, receiver, name, call.node)
     if found is not None:
