@@ -216,7 +216,8 @@ def _unpacks(operation: Operation) -> bool:
 def _restarts_leaf(graph_break: GraphBreak) -> bool:
     """`w = w.detach().requires_grad_()` replaces a leaf, which TL406 judges."""
     leaves = [operand.tensor for operand in graph_break.operation.operands] if graph_break.operation else []
-    targets = [ast.unparse(target) for target in getattr(graph_break.site.statement, "targets", ())]
+    site = graph_break.site
+    targets = [site.source.printed(target) for target in getattr(site.statement, "targets", ())]
     return bool(leaves) and all(leaf.is_leaf and leaf.value.label in targets for leaf in leaves)
 
 

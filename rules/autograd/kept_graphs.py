@@ -34,12 +34,11 @@ from torchlint.api import (
     VolatileFlag,
     calls,
     contents,
-    layers,
     same_code,
     versions,
 )
 
-from ..shared import idle_graphs
+from ..shared import idle_graphs, module_use
 
 _ADDING = frozenset({"Add", "add_", "Sub", "sub_", "cat", "setitem"})
 _SCALING = frozenset({"Mult", "Div", "mul_", "div_"})
@@ -271,7 +270,7 @@ class KeptGraphs:
             if not isinstance(call, ModuleCalled) or call.outer is not None or event.index < call.end:
                 continue
             made = next((op for op in chain if call.index < op.index < call.end and op.records), None)
-            if made is not None and not _is_layer_without_weights(call):
+            if made is not None and not module_use.is_layer_without_weights(call.module):
                 if any(flag.on for flag in self.trace.before(event, VolatileFlag)):
                     return False  # the flag was meant to keep the graph from being built
                 if self._lacks_no_grad(call):
@@ -321,11 +320,6 @@ class KeptGraphs:
             if not isinstance(event, Operation):
                 return True  # what the container held is forgotten when the run ends
         return any(item.role in results for value in given for _, item in contents(value))
-
-
-def _is_layer_without_weights(call: ModuleCalled) -> bool:
-    module = call.module
-    return bool(module.layer) and not module.children and module.layer not in layers.WITH_WEIGHTS
 
 
 def _terms(held: Options[Value]) -> list[Operand]:

@@ -91,7 +91,8 @@ def out_of_place(trace: Trace, write: Write, failures: Iterable[raising.Failure]
         proof = None
     changes = list(_pure_form(write, target))
     if discards and isinstance(statement, ast.Expr):
-        changes.append(edits.Replace(statement, _rebinding(target), {"value": statement.value}))
+        rebinding = edits.verbatim(trace.source.printed(target)) + " = $value"
+        changes.append(edits.Replace(statement, rebinding, {"value": statement.value}))
     return Fix("Use the out-of-place form", changes, proof) if changes else None
 
 
@@ -230,10 +231,6 @@ def _is_statement(trace: Trace, call: ast.Call) -> bool:
     while isinstance(parent := trace.source.parent(node), ast.Attribute) and parent.attr.endswith("_"):
         node = trace.source.parent(parent) or parent
     return isinstance(parent, ast.Expr)
-
-
-def _rebinding(target: ast.expr) -> str:
-    return edits.verbatim(ast.unparse(target)) + " = $value"
 
 
 def _pure_form(write: Write, target: ast.expr) -> Iterator[edits.Edit]:

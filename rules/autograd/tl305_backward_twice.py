@@ -23,6 +23,7 @@ from torchlint.api import (
     is_seen_tensor,
     raising,
     rule,
+    same_code,
 )
 
 from . import graph_reuse
@@ -163,12 +164,12 @@ def _cut_point(trace: Trace, reuse: graph_reuse.Reuse, store: Stored) -> ast.stm
         return backward.statement if trace.always(store, given=reuse.first) else None
     if store.iteration is not reuse.first.iteration or not isinstance(store.site.node, ast.Attribute):
         return None
-    statement, spelled = store.site.statement, ast.unparse(store.site.node)
+    statement = store.site.statement
     function = source.enclosing_function(statement)
     is_read_again = function is None or any(
         isinstance(node, ast.Attribute)
         and node.lineno > (statement.end_lineno or 0)
-        and ast.unparse(node) == spelled
+        and same_code(node, store.site.node)
         for node in ast.walk(function)
     )
     return None if is_read_again else statement

@@ -61,7 +61,7 @@ class LoadWithoutMapLocation(VisitorRule):
         proof = closed_world.only_feeds_state(trace, loads)
         device = None if proof or old else _own_device(trace, site.statement)
         if device is not None:
-            return "Load onto the script's own device", ast.unparse(device), None
+            return "Load onto the script's own device", site.source.printed(device), None
         if old or proof or _stays_off_the_gpu(trace, loads):
             return "Load onto the CPU", "lambda storage, location: storage" if old else '"cpu"', proof
         return (

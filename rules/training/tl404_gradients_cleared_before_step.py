@@ -1,6 +1,6 @@
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import pairwise, takewhile
 
 from torchlint.api import (
@@ -26,6 +26,7 @@ from torchlint.api import (
     finding_at,
     mentions,
     rule,
+    same_code,
 )
 
 from . import step_anchors
@@ -219,11 +220,11 @@ def _counts_across(step: Stepped, backward: Backward, outer: ast.AST) -> bool:
     if any(isinstance(term, Counter) and term.node is outer for term in found):
         return True
     counts = [term.node for term in found if isinstance(term, Object) and term.operator == "count"]
-    names = {ast.unparse(node.target) for node in counts if isinstance(node, ast.AugAssign)}
+    names = [node.target for node in counts if isinstance(node, ast.AugAssign)]
     return bool(names) and not _may_restart(names, step, outer)
 
 
-def _may_restart(names: set[str], step: Stepped, outer: ast.AST) -> bool:
+def _may_restart(names: Collection[ast.expr], step: Stepped, outer: ast.AST) -> bool:
     """Whether the outer loop, or a function on the way from it to the step, sets the count anew."""
     for frame in step.site.stack():
         in_loop = outer in frame.source.ancestors(frame.node)
@@ -231,15 +232,12 @@ def _may_restart(names: set[str], step: Stepped, outer: ast.AST) -> bool:
             arguments = getattr(frame.node, "args", [])
             if any(isinstance(calls.literal(argument), int) for argument in arguments):
                 return True
-            names = names | {ast.unparse(argument) for argument in arguments}
+            names = [*names, *arguments]
         for node in ast.walk(outer if in_loop else frame.function or outer):
             if isinstance(node, ast.Assign) and node.value is not frame.node:
                 targets = (part for target in node.targets for part in ast.walk(target))
-                if any(
-                    ast.unparse(part) in names
-                    for part in targets
-                    if isinstance(part, (ast.Name, ast.Attribute))
-                ):
+                named = (part for part in targets if isinstance(part, (ast.Name, ast.Attribute)))
+                if any(same_code(part, name) for part in named for name in names):
                     return True
         if in_loop:
             return False

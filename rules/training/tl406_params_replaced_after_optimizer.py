@@ -13,6 +13,7 @@ from torchlint.api import (
     edits,
     finding_at,
     rule,
+    same_code,
 )
 
 from . import replacements, step_anchors
@@ -47,20 +48,14 @@ def _fix(trace: Trace, build: OptimizerBuilt, change: Event) -> Fix | None:
         return None
     block = trace.source.block(statement)
     passed = block[block.index(statement) + 1 : block.index(anchor) + 1]
-    name = ast.unparse(statement.targets[0])
-    uses = (
-        ast.unparse(node)
-        for other in passed
-        for node in ast.walk(other)
-        if isinstance(node, (ast.Name, ast.Attribute))
-    )
+    is_used = any(same_code(node, statement.targets[0]) for other in passed for node in ast.walk(other))
     direct = any(
         isinstance(node, ast.Call) and calls.last_name(node.func).endswith("parameters")
         for node in ast.walk(statement)
     )
     if (
         not direct
-        or name in uses
+        or is_used
         or change.iteration is not build.iteration
         or trace.between(build, change, Stepped)
     ):

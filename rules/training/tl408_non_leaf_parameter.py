@@ -30,6 +30,7 @@ from torchlint.api import (
     on_gpu,
     raising,
     rule,
+    same_code,
 )
 
 from ..shared.naming import is_reference
@@ -126,11 +127,11 @@ def _fix(trace: Trace, origin: Operation, refusal: raising.Failure) -> Fix | Non
     node, first = origin.site.node, _first_step(origin)
     statement = origin.site.statement
     leaves = [operand.tensor for operand in first.operands if operand.needs_grad]
-    targets = {ast.unparse(target) for target in getattr(statement, "targets", ())}
+    targets = getattr(statement, "targets", ())
     rebound = [
         value
         for each in ast.walk(node)
-        if is_reference(each) and ast.unparse(each) in targets
+        if is_reference(each) and any(same_code(each, target) for target in targets)
         for value in trace.values(each)
     ]
     nameless = all(

@@ -78,10 +78,7 @@ def fingerprint(report: Report, source: Source) -> Fingerprint:
     if report.node is None:
         return Fingerprint(report.code, "", source.lines[report.span.line - 1].strip())
     scopes = [node.name for node in source.ancestors(report.node) if isinstance(node, _SCOPES)]
-    try:
-        code = ast.unparse(report.node)
-    except ValueError:  # before Python 3.12, for an f-string whose field holds an unprintable character
-        code = source.code(report.node)
+    code = source.printed(report.node)
     # Of a compound statement only the header counts, so that its body can change.
     lines = (line for line in code.split("\n") if line and not line.startswith("@"))
     return Fingerprint(report.code, ".".join(reversed(scopes)), next(lines, ""))

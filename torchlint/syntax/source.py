@@ -130,6 +130,13 @@ class Source:
         lines[0] = lines[0][column:]
         return "\n".join(lines)
 
+    def printed(self, node: ast.AST) -> str:
+        """The node's code without its comments and layout."""
+        try:
+            return ast.unparse(node)
+        except ValueError:  # before Python 3.12, for an f-string whose field holds an unprintable character
+            return self.code(node)
+
     def nodes(self, kind: type[NodeT]) -> list[NodeT]:
         """Every node of exactly this class, in source order. Operators and contexts are left out."""
         return cast("list[NodeT]", self.index.in_order(kind))
