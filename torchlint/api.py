@@ -18,7 +18,8 @@ from torchlint.model.core.sites import Site
 from torchlint.model.core.trace import Evidence, Trace
 from torchlint.model.core.values import (
     NONE, Bound, Call, Choice, Class, Const, Counter, External, Function, Iteration, Loop, Mapping, Object,
-    Role, Sequence, Value, alternatives, constant, contents, is_tested_for, presumed_role, roles,
+    Role, Sequence, Value, alternatives, constant, contents, gone_through, is_tested_for, presumed_role,
+    roles,
 )
 from torchlint.model.report import edits
 from torchlint.model.report.anchoring import finding_at
@@ -81,8 +82,9 @@ __all__ = [
     "COMPILED", "DISTRIBUTED", "HOLDS_AS", "Escaped", "Event", "Iterated", "Run", "Stored", "UnseenCall",
     "Options", "SEEN", "FALSE", "TRUE", "Atom", "AtomKind", "Guard", "Site", "Evidence", "Trace", "NONE",
     "Bound", "Call", "Choice", "Class", "Const", "Counter", "External", "Function", "Iteration", "Loop",
-    "Mapping", "Object", "Role", "Sequence", "Value", "alternatives", "constant", "contents", "is_tested_for",
-    "presumed_role", "roles", "edits", "finding_at", "Finding", "Fix", "Proof", "Related", "rule",
+    "Mapping", "Object", "Role", "Sequence", "Value", "alternatives", "constant", "contents", "gone_through",
+    "is_tested_for", "presumed_role", "roles", "edits", "finding_at", "Finding", "Fix", "Proof", "Related",
+    "rule",
     "Checkpoint", "CheckpointUsed", "Loaded", "Part", "Saved", "StateDict", "StateLoaded", "StateTaken",
     "AS_LOADED", "CPU", "GPU", "UNKNOWN_PLACE", "Device", "Place", "away_from_cpu", "is_surely_gpu",
     "left_on_cpu", "on_cpu", "on_gpu", "JOINED", "Collective", "EpochSet", "LoaderHandedOver",

@@ -212,6 +212,7 @@ def is_read(call: ModuleCalled, site: Site) -> bool:
     if site.is_statement or (site is call.site and _cannot_unpack(parent, call.result)):
         return False
     reads: list[ast.AST] = [site.node]
+    parent = source.parent(_with_subscripts(source, site.node))
     targets = getattr(parent.targets[0], "elts", parent.targets) if isinstance(parent, ast.Assign) else []
     if targets and all(isinstance(target, ast.Name) for target in targets):
         names = {target.id for target in targets}
@@ -234,10 +235,16 @@ def _cannot_unpack(statement: ast.AST | None, result: Value | None) -> bool:
     return False
 
 
-def _is_only_measured(source: Source, node: ast.AST) -> bool:
-    """As in `out.shape`, `out[0].size()` and `[each.shape for each in out]`."""
+def _with_subscripts(source: Source, node: ast.AST) -> ast.AST:
     while isinstance(user := source.parent(node), ast.Subscript) and user.value is node:
         node = user
+    return node
+
+
+def _is_only_measured(source: Source, node: ast.AST) -> bool:
+    """As in `out.shape`, `out[0].size()` and `[each.shape for each in out]`."""
+    node = _with_subscripts(source, node)
+    user = source.parent(node)
     if isinstance(user, (ast.For, ast.comprehension)) and user.iter is node and type(user.target) is ast.Name:
         items = (each for each in source.named([user.target.id]) if each is not user.target)
         within = (isinstance(user, ast.comprehension) and source.parent(user)) or user

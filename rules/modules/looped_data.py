@@ -1,23 +1,16 @@
 """What a loop goes through: a loader, and perhaps one of held-out data."""
 
-from collections.abc import Iterator
-
-from torchlint.api import Loader, Object, Value, alternatives, guesses
+from torchlint.api import Loader, Value, gone_through, guesses
 
 
-def _loaders(iterable: Value | None) -> Iterator[Value]:
-    for _, each in alternatives(iterable) if iterable is not None else ():
-        if isinstance(each.role, Loader):
-            yield each
-        elif isinstance(each, Object) and each.operator in ("enumerate", "zip", "iter"):
-            for operand in each.operands:
-                yield from _loaders(operand)
+def _loaders(iterable: Value | None) -> list[Value]:
+    return [each for each in gone_through(iterable) if isinstance(each.role, Loader)]
 
 
 def is_loader(iterable: Value | None) -> bool:
-    return any(_loaders(iterable))
+    return bool(_loaders(iterable))
 
 
 def is_held_out(iterable: Value | None) -> bool:
-    loaders = list(_loaders(iterable))
+    loaders = _loaders(iterable)
     return bool(loaders) and all(guesses.EVALUATION_DATA.fits(*each.clues) for each in loaders)

@@ -11,6 +11,7 @@ from torchlint.api import (
     Module,
     ModuleCalled,
     Related,
+    Site,
     Trace,
     finding_at,
     rule,
@@ -52,23 +53,24 @@ def check(trace: Trace) -> Iterator[Finding]:
         cause = _not_meant_for(trace, change, call)
         if cause is None and change.index < call.index:
             on_purpose.setdefault(change.module.unwrapped(), []).append(change)
-            other = leftover_modes.left_by(trace, call, backward, change) if _is_optional(change) else None
+            other = (
+                leftover_modes.left_by(trace, call, backward, change) if _is_optional(change, call) else None
+            )
             cause = other and _not_meant_for(trace, other, call)
         if cause is not None:
             stuck.setdefault(cause.site.node, (cause, call))
     for change, call in stuck.values():
         chosen = on_purpose.get(change.module.unwrapped(), ())
-        if not all(map(_is_optional, chosen)) or (chosen and not trace.proves(change, call, unless=chosen)):
+        is_avoidable = all(_is_optional(each, call) for each in chosen)
+        if not is_avoidable or (chosen and not trace.proves(change, call, unless=chosen)):
             continue
         site = module_use.caller_outside(call)
         message = (
             f"this trains in the eval mode that `{change.site.code}` left behind, where dropout is off and "
             "batch norm keeps its statistics; call `train()` after evaluating"
         )
-        frames = {frame.node for frame in site.stack()}
-        way_there = [frame for frame in change.site.stack() if frame.node not in frames]
         related = [Related(change.site, "eval mode is set here")]
-        related += [Related(frame, "this call leaves it in eval mode") for frame in way_there[1:]]
+        related += [Related(frame, "this call leaves it in eval mode") for frame in _way_to(change, site)[1:]]
         yield from finding_at(trace, site, message, related, mode_repairs.train_again(change, call, site))
 
 
@@ -77,12 +79,17 @@ def _not_meant_for(trace: Trace, change: ModeSet, call: ModuleCalled) -> ModeSet
     return next((each for each in changes if leftover_modes.served_another_purpose(trace, each, call)), None)
 
 
-def _is_optional(change: ModeSet) -> bool:
+def _way_to(change: ModeSet, site: Site) -> list[Site]:
+    """Its frames, innermost first, but for those that it shares with the site."""
+    shared = {frame.node for frame in site.stack()}
+    return [frame for frame in change.site.stack() if frame.node not in shared]
+
+
+def _is_optional(change: ModeSet, call: ModuleCalled) -> bool:
     """Training in eval mode may be the choice of one option, such as for a linear probe, and not of all."""
-    statement = change.site.statement
-    return isinstance(change.site.source.parent(statement), ast.If) and any(
-        atom.kind is AtomKind.FREE for atom in change.guard.atoms
-    )
+    around = (frame.source.parent(frame.statement) for frame in _way_to(change, call.site))
+    is_tested = any(isinstance(each, ast.If) for each in around)
+    return is_tested and any(atom.kind is AtomKind.FREE for atom in change.guard.atoms)
 
 
 def _unexplained_backward(trace: Trace, call: ModuleCalled) -> list[Backward]:

@@ -175,7 +175,8 @@ class Care:
         self.managed = {_source_of(role) for role in managed if role is not None}
         self.escapes: dict[Role, list[Escaped]] = defaultdict(list)
         for escape in trace.all(Escaped):
-            if not escape.own_method:
+            only_resets = escape.call is not None and guesses.SETS_FIRST_WEIGHTS.fits(escape.call.name)
+            if not escape.own_method and not only_resets:
                 self.escapes[escape.role].append(escape)
         # A plain container registers nothing in another module either, as where a DETR shares its heads.
         members = {
@@ -254,6 +255,8 @@ def loose_layers(trace: Trace, holding: Holding) -> Iterator[Module]:
         for link in (each for each in layer.parents if each.guard.meets(guard) and each.until is None):
             if link.parent is holder and link.key == holding.plain.name:
                 continue  # the container takes its place
+            if _is_passing_container(link.parent, holder) and not care.is_deliberate(link.parent):
+                continue
             if link.parent.value.cls is not None and link.parent is not holder:
                 registered |= link.guard
             elif link.parent.built_in is holder.built_in or link.parent is holder or link.parent.parents:
@@ -261,6 +264,14 @@ def loose_layers(trace: Trace, holding: Holding) -> Iterator[Module]:
                 registered = guard
         if guard & holding.made.guard & ~registered:
             yield layer
+
+
+def _is_passing_container(container: Module, holder: Module) -> bool:
+    """One that a method of the holder makes, and that nothing registers in turn."""
+    if container.value.cls or container.parents or container.built is None or holder.value.cls is None:
+        return False
+    site = container.built.site
+    return any(base.definition in site.source.ancestors(site.node) for base in holder.value.cls.mro)
 
 
 def loose_parameters(trace: Trace, holding: Holding) -> Iterator[Tensor]:

@@ -100,8 +100,8 @@ def _is_never_asked_for(trace: Trace, build: SamplerBuilt) -> bool:
 
 
 def _is_done_with(handing: LoaderHandedOver, epochs: Loop) -> bool:
-    """A call before the epochs that gives nothing back, as one that gathers statistics, tells them none."""
-    return handing.site.is_statement and handing.index < epochs.start
+    """A call after the epochs tells them none, nor does one before them that gives nothing back."""
+    return handing.index >= epochs.end or (handing.site.is_statement and handing.index < epochs.start)
 
 
 def _by_any_way(one_pass: Event, passes: list[Iterated | LoaderRestarted]) -> Guard:

@@ -70,6 +70,12 @@ def _takes_for_an_array(atom: Atom, path: Guard) -> bool:
     return False
 
 
+def is_only_traced(path: Guard) -> bool:
+    """A branch for export or for `torch.fx` runs on the CPU, or on no tensors at all."""
+    asked = (atom for atom in path.atoms if isinstance(atom.origin, ast.Call) and path.implies(atom.guard))
+    return any(guesses.ASKS_IF_TRACED.fits(*atom.clues) for atom in asked)
+
+
 def lacks_gpu(path: Guard) -> bool:
     """Whether only a run without a GPU takes this path. `DataParallel` may move a model even then."""
     return any(_says_gpu(atom) and not path & atom.guard for atom in path.atoms)

@@ -31,6 +31,7 @@ from torchlint.api import (
     Write,
     calls,
     contents,
+    gone_through,
     layers,
     mentions,
 )
@@ -161,13 +162,8 @@ class Uses:
         """Whether it is seen to go through some call that came after this one."""
         first, last = bisect_right(self._starts, call.index), bisect_right(self._starts, backward.index)
         # A loss or a softmax is on the way back whichever of its inputs has the graph.
-        models = (each for each in self.calls[first:last] if each.module.layer not in self._weightless)
+        models = (each for each in self.calls[first:last] if not is_layer_without_weights(each.module))
         return any(backward in self.differentiated.get(other, ()) for other in models)
-
-    @cached_property
-    def _weightless(self) -> set[str]:
-        bare = {call.module.layer for call in self.calls if not call.module.children}
-        return bare - layers.WITH_WEIGHTS - {""}
 
     def mode_changes(self, call: ModuleCalled) -> list[ModeSet]:
         """Those before a call that reach its module, newest first."""
@@ -200,11 +196,11 @@ def repeating(event: Event) -> list[Iteration]:
 
 
 def _holds_modules(iterable: Value | None) -> bool:
-    if iterable is None:
-        return False
-    if getattr(iterable, "operator", "") in ("enumerate", "zip", "iter") and isinstance(iterable, Object):
-        return any(_holds_modules(operand) for operand in iterable.operands)
-    return any(isinstance(item.role, Module) for _, item in contents(iterable))
+    return any(isinstance(item.role, Module) for each in gone_through(iterable) for _, item in contents(each))
+
+
+def is_layer_without_weights(module: Module) -> bool:
+    return bool(module.layer) and not module.children and module.layer not in layers.WITH_WEIGHTS
 
 
 def is_only_in_training_mode(site: Site) -> bool:

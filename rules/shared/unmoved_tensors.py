@@ -51,7 +51,7 @@ from torchlint.api import (
 
 from . import module_use
 from .attempts import is_attempt
-from .device_checks import is_callers_choice, lacks_gpu, tested_class, tested_device
+from .device_checks import is_callers_choice, is_only_traced, lacks_gpu, tested_class, tested_device
 
 _CHAIN_LIMIT = 200
 _TEST_DEPTH = 3
@@ -272,6 +272,7 @@ class _Search:
             _stands_for_none(origin, meeting)
             or _is_placeholder(origin, meeting)
             or _is_tested_default(origin, meeting)
+            or is_only_traced(origin.guard)
             or tested_class(origin.guard)  # nothing shows that it is ever given an array
         ):
             return False

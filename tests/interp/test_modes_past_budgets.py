@@ -1,6 +1,9 @@
 """What the rules about modes say where the walk ran out of a budget."""
 
+from tests.interp.test_interpreter import trace_of
 from tests.support import cures
+from torchlint.coverage.gaps import causes_in
+from torchlint.coverage.loops import find_loops
 from torchlint.interp import budgets, entries
 from torchlint.model.core import guards
 
@@ -63,3 +66,59 @@ for epoch in range(9):
         print(run_batch(torch.randn(2, 4), split))
 """
     assert cures.codes(tmp_path, {"train.py": MODEL.split("def fit")[0] + script}) == ["TL505"]
+
+
+ZOO = (
+    """
+class First(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.drop = nn.Dropout()
+    def predict(self, x):
+        return self.drop(x)
+class Second(First):
+    pass
+def busy():
+"""
+    + "    print(0)\n" * 300
+)
+
+
+def test_the_first_candidate_is_followed_when_the_run_has_spent_its_budget(tmp_path, monkeypatch):
+    monkeypatch.setattr(budgets, "RUN_STEPS", 100)
+    monkeypatch.setattr(budgets, "STEPS_PER_STATEMENT", 0)
+    script = """
+from zoo import *
+model = First() if options.first else Second()
+model.load_state_dict(torch.load("model.pt"))
+busy()
+with torch.no_grad():
+    for x in DataLoader(held_out):
+        print(model.predict(x).mean().item())
+"""
+    files = {"zoo.py": ZOO, "train.py": script}
+    assert cures.codes(tmp_path, files) == ["TL506"]
+    monkeypatch.setattr(budgets, "FIRST_CANDIDATE_STEPS", 0)
+    assert cures.codes(tmp_path, files) == []
+
+
+def test_a_skipped_constructor_is_a_gap_though_it_was_followed_before(tmp_path, monkeypatch):
+    for name, value in (("REPEATS", 1), ("REPEATED_STEPS", 0)):
+        monkeypatch.setattr(budgets, name, value)
+    script = """
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.fc = nn.Linear(4, 4)
+    def forward(self, x):
+        return x
+def build():
+    return Net()
+first, second = build(), build()
+with torch.no_grad():
+    for x in DataLoader(held_out):
+        print(second(x))
+"""
+    trace = trace_of(cures.IMPORTS + script, tmp_path)
+    (loop,) = find_loops(trace)
+    assert [(each.kind, each.subject) for each in causes_in(trace, loop)] == [("budget", "__init__")]

@@ -14,10 +14,10 @@ from torchlint.model.core.values import (
     NONE,
     Const,
     Loop,
-    Object,
     Value,
     alternatives,
     contents,
+    gone_through,
     presumed_role,
 )
 from torchlint.model.torch.checkpoints import StateLoaded
@@ -180,11 +180,7 @@ def _around(event: Event) -> list[Loop]:
 
 
 def _sources(iterable: Value | None) -> Iterator[Value]:
-    if isinstance(iterable, Object) and iterable.operator in ("enumerate", "zip", "iter"):
-        for operand in iterable.operands:
-            yield from _sources(operand)
-    elif iterable is not None:
-        yield from (item for _, item in contents(iterable))
+    return (item for each in gone_through(iterable) for _, item in contents(each))
 
 
 def _evaluates(trace: Trace, call: ModuleCalled, loop: Loop) -> bool:

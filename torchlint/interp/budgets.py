@@ -7,6 +7,9 @@ STEPS_PER_STATEMENT = 40
 """What one entry point may execute before calls stop being followed, and more for each statement of its file.
 It is a last resort: `repeats` keeps ordinary code far below it."""
 
+FIRST_CANDIDATE_STEPS = 6_000
+"""Where many candidate models have used that up, the first of them is followed for this much longer."""
+
 FILE_STEPS = 50_000
 """Once a file has cost this, as a suite of tests can, its other entry points get only `STEPS_ELSEWHERE`.
 All that they record is held at once."""

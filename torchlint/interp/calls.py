@@ -284,7 +284,8 @@ def skip(m: Machine, function: Function, call: Call) -> None:
     m.sight.skipped.append(function)
     if m.frame.depth >= budgets.CALL_DEPTH:
         m.too_deep.add(function.definition)
-    if function.definition not in m.walked or m.library.does_training(function):
+    leaves_a_shell = function.name == "__init__" and any(map(m.library.is_layer, call.args[:1]))
+    if function.definition not in m.walked or leaves_a_shell or m.library.does_training(function):
         m.lose_sight(call.site, "budget", function.name)
     forgetting.forget_writes(m, function, call)
 

@@ -36,6 +36,7 @@ from torchlint.model.core.values import (
     Value,
     constant,
     contents,
+    is_instance_of_unseen_class,
 )
 
 if TYPE_CHECKING:
@@ -147,7 +148,7 @@ def of_sequence(m: Machine, sequence: Sequence, index: Value, node: ast.AST) -> 
     if position is not None and position > 0 and sequence.exact:
         present = present[position:]  # whichever items are left out, the rest only move forward
     values = list(dict.fromkeys(item for _, item in present))
-    if values and all(map(_is_instance_of_unseen_class, values)):
+    if values and all(map(is_instance_of_unseen_class, values)):
         picked = values[-1]  # what is done to it shows what they all are
     elif m.library.are_unlike_layers(values):
         picked = pick(m, values, node, AtomKind.LOST)  # only the real order of such layers makes sense
@@ -189,11 +190,6 @@ def pick(m: Machine, values: list[Value], node: ast.AST, kind: AtomKind) -> Valu
         options.append((remaining & chosen, value))
         remaining &= ~chosen
     return m.merge([*options, (remaining, values[-1])])
-
-
-def _is_instance_of_unseen_class(value: Value) -> bool:
-    made = value.call if type(value) is Object and value.role is None else None
-    return made is not None and made.name.rpartition(".")[2][:1].isupper()
 
 
 def _replace(m: Machine, sequence: Sequence, index: Value, value: Value, node: ast.AST) -> None:

@@ -36,6 +36,7 @@ from torchlint.model.core.values import (
     Sequence,
     Unit,
     Value,
+    is_instance_of_unseen_class,
 )
 from torchlint.project.closure import imported_modules
 from torchlint.project.imports import ImportResolver, ProjectModule
@@ -146,6 +147,8 @@ class Machine:
         self.step_limit = 0
         self.run_limit = 0
         """That of the whole entry point, where `step_limit` may be that of one call."""
+        self.reserve = 0
+        """What is left of `budgets.FIRST_CANDIDATE_STEPS`."""
         self.tallies: dict[Hashable, Tally] = {}
         self.results: dict[Hashable, Entry] = {}
         """Of the functions that have a cache, by their arguments."""
@@ -308,7 +311,7 @@ class Machine:
             fits = fits or is_switch
         else:
             fits = len(flat) <= budgets.CHOICE_WIDTH or (
-                len(flat) <= budgets.CANDIDATES and 2 * sum(map(self._is_candidate, values)) > len(flat)
+                len(flat) <= budgets.CANDIDATES and self._are_candidates(values)
             )
         if fits:
             return Choice(flat)
@@ -349,6 +352,12 @@ class Machine:
         self.path, blurred.is_lost = start, True
         return Choice([*options[:kept], (rest, blurred)])
 
+    def _are_candidates(self, values: list[Value]) -> bool:
+        """Most are. Beside one that is in view, so is what a class out of view made."""
+        others = [each for each in values if not self._is_candidate(each)]
+        unlike = [each for each in others if not is_instance_of_unseen_class(each)]
+        return len(others) < len(values) and 2 * len(unlike) < len(values)
+
     def _is_candidate(self, value: object) -> bool:
         if type(value) is Choice:
             return any(self._is_candidate(option) for _, option in value.options)
@@ -382,8 +391,21 @@ class Machine:
         if len(options) == 1:
             return action(options[0][1])
         outer, self.forked = self.forked, self.forked * max(len(options), 1)
-        result = self.branch([(guard, partial(action, option)) for guard, option in options])
+        arms = [(guard, partial(action, option)) for guard, option in options]
+        if self.reserve > 0 and options and self._needs_reserve(options[0][1]):
+            arms[0] = (arms[0][0], partial(self._on_reserve, arms[0][1]))
+        result = self.branch(arms)
         self.forked = outer
+        return result
+
+    def _needs_reserve(self, first: Value) -> bool:
+        is_spent = self.trains and self.step_limit == self.run_limit and self.exhausted
+        return is_spent and self.library.is_layer(first)
+
+    def _on_reserve(self, arm: Callable[[], Value]) -> Value:
+        start, self.step_limit = self.spent, self.spent + self.reserve
+        result = arm()
+        self.step_limit, self.reserve = self.run_limit, self.reserve - (self.spent - start)
         return result
 
     def each(self, value: Value, action: Callable[[Value], None]) -> None:

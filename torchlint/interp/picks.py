@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from torchlint.interp import budgets, conditions, operators
 from torchlint.model.core.guards import FALSE, TRUE, Guard
-from torchlint.model.core.settings import ANY, readings
-from torchlint.model.core.values import Const, Object, Unit, Value, alternatives
+from torchlint.model.core.settings import ANY, is_joined_text, readings
+from torchlint.model.core.values import Const, Object, Unit, Value, alternatives, constant
 
 if TYPE_CHECKING:
     from torchlint.interp.machine import Frame, Machine
@@ -58,11 +58,23 @@ def pick(
     options, remaining = [], TRUE
     for position, (name, (guard, value)) in enumerate(others):
         if any(guard.meets(other) for other, _ in list(found.values())[position + 1 :]):
-            guard &= conditions.compare(m, "Eq", key, Const(name), node)
+            guard &= _spells(m, key, name, node)
         if (remaining & guard) is not FALSE:
             options.append((remaining & guard, value))
         remaining &= ~guard
     return m.merge([*options, (remaining, last)])
+
+
+def _spells(m: Machine, key: Value, name: str, node: ast.AST) -> Guard:
+    """`args.model + "Trainer"` names `VitTrainer` just where other code finds `args.model == "Vit"`."""
+    parts = key.operands if isinstance(key, Object) and is_joined_text(key) else ()
+    unknown = [at for at, part in enumerate(parts) if not isinstance(constant(part), str)]
+    if len(unknown) == 1:
+        start, end = ("".join(map(constant, side)) for side in (parts[: unknown[0]], parts[unknown[0] + 1 :]))
+        middle = name.removeprefix(start).removesuffix(end)
+        if start + middle + end == name and middle.isidentifier():  # a number would not equal its digits
+            return _spells(m, parts[unknown[0]], middle, node)
+    return conditions.compare(m, "Eq", key, Const(name), node)
 
 
 def left_to_the_user(key: Value, node: ast.AST) -> Object:

@@ -224,7 +224,7 @@ def _dict(m: Machine, call: Call) -> Value:
 
 @_function("munch.Munch", "easydict.EasyDict", "addict.Dict", "box.Box")
 def _dict_with_attributes(m: Machine, call: Call) -> Value | None:
-    if call.args or call.open_keywords or not call.keywords:
+    if call.args or call.open_keywords:
         return None
     made = containers.new_mapping(m, call.node)
     made.attributes = made.entries = {

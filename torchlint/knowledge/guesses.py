@@ -53,7 +53,7 @@ MODEL = Guess(
 )
 LAYER_CLASS = Guess(
     r"(Conv\w*|Linear|Dense|Block|Layer|Attention|Encoder|Decoder|Net|Network|Cell|Head|MLP|Bottleneck"
-    r"|Embed(ding)?|Expert|Mlp|Mamba|Transformer|Sequential|(Layer|Batch|RMS|Group)Norm)(\d\w*)?$"
+    r"|Embed(ding)?|Expert|Mlp|Mamba|Transformer|Sequential|(Layer|Batch|RMS|Group|Graph)Norm)(\d\w*)?$"
     r"|Model\w*\.from_pretrained$|^torchvision\.models\.[a-z]\w+$",
     any_case=False,
 )
@@ -309,6 +309,8 @@ REBUILDS = Guess(
 ONLY_IN_NOTEBOOKS = Guess("^(IPython|ipywidgets|get_ipython|matplotlib_inline|set_matplotlib_formats)$")
 FOR_INFERENCE = Guess("^inference_")
 ONLY_EXPORTED = Guess(r"ONNX|Onnx|TRT|End2End|Export|Deploy|NMS|Post_?[Pp]rocess|ClipB?Box", any_case=False)
+ASKS_IF_TRACED = Guess("is_(fx_)?tracing$|_tracing_state$|_fx_proxy$|is_in_onnx_export$")
+SETS_FIRST_WEIGHTS = Guess(r"\.inits?\.\w+$|(^|\.)_?(weights?_init|init_weights?)$")
 ONLY_MEASURES = Guess(r"(Score|Metrics?|Accuracy|Meter)$|^m?(IoU|IOU)$", unless="loss", any_case=False)
 ONLY_TIMES = Guess("speed_?test|test_?speed|throughput|latency")
 EPOCHS = Guess("epoch")

@@ -146,7 +146,7 @@ def _operation(value: Object) -> Callable[..., Any] | None:
         return lambda data, *_: data
     if name == "element":
         return lambda data: data[0] if isinstance(data, list) else ANY
-    if name == "Add" or (name == "format" and isinstance(value.node, ast.JoinedStr)):
+    if is_joined_text(value):
         return _joined
     if name in ("Mod", "format"):
         return _filled
@@ -155,6 +155,10 @@ def _operation(value: Object) -> Callable[..., Any] | None:
     if name in STRING_METHODS:
         return lambda text, *given: getattr(str, name)(text, *given) if text != ANY else ANY
     return None
+
+
+def is_joined_text(value: Object) -> bool:
+    return value.operator == "Add" or (value.operator == "format" and isinstance(value.node, ast.JoinedStr))
 
 
 def _joined(*parts: Any) -> str:

@@ -18,6 +18,7 @@ from torchlint.model.core.sites import Site
 from torchlint.syntax.source import Source
 
 RoleT = TypeVar("RoleT", bound="Role")
+_ADAPTERS = ("enumerate", "zip", "iter")
 
 
 class Role:
@@ -413,6 +414,21 @@ def contents(value: Value, guard: Guard = TRUE, depth: int = 4) -> list[tuple[Gu
         if both is not FALSE:
             found += contents(item, both, depth if type(value) is Choice else depth - 1)
     return found
+
+
+def gone_through(iterable: Value | None) -> Iterator[Value]:
+    """What a loop draws from, under any `enumerate`, `zip` or progress bar."""
+    for _, option in alternatives(iterable) if iterable is not None else ():
+        if isinstance(option, Object) and option.operator in _ADAPTERS:
+            for operand in option.operands:
+                yield from gone_through(operand)
+        else:
+            yield option
+
+
+def is_instance_of_unseen_class(value: Value) -> bool:
+    made = value.call if type(value) is Object and value.role is None else None
+    return made is not None and made.name.rpartition(".")[2][:1].isupper()
 
 
 def is_tested_for(value: Value, *classes: str) -> bool:

@@ -168,10 +168,17 @@ def _instantiate(s: TorchState, call: Call) -> Value | None:
     config = call.get(0, "config")
     if config is None or not s.m.takes_settings:
         return None
-    rest = call.with_args(
-        call.args[1:], {key: each for key, each in call.keywords.items() if key != "config"}
+    rest = _passed_on(
+        call, call.args[1:], {key: each for key, each in call.keywords.items() if key != "config"}
     )
     return s.m.fork(config, lambda one: _build(s, one, rest, _NESTING) or calls.unseen(s.m, call, None))
+
+
+def _passed_on(call: Call, args: list[Value], keywords: dict[str, Value]) -> Call:
+    """With the keywords that only some paths give."""
+    made = call.with_args(args, keywords)
+    made.open_keywords, made.optional = bool(call.optional), call.optional
+    return made
 
 
 def _build(s: TorchState, config: Value, call: Call, depth: int) -> Value | None:
@@ -216,7 +223,7 @@ def _build(s: TorchState, config: Value, call: Call, depth: int) -> Value | None
         )
         if settled(entry("_partial_")) is True:
             return Bound(target, args, given)
-        return calls.invoke(m, target, call.with_args(args, given))
+        return calls.invoke(m, target, _passed_on(call, args, given))
 
     if "_target_" in (*keys(), *call.keywords):
         target = _located(s, entry("_target_"), call)
