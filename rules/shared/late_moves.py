@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from torchlint.api import (
     Object,
     OptimizerBuilt,
     OptimizerStateTouched,
+    Run,
     StateDict,
     StateLoaded,
     Stepped,
@@ -35,6 +37,8 @@ from torchlint.api import (
 )
 
 from .layer_kinds import is_weighted_layer
+
+_REPEATS = 8
 
 
 class LateMove(NamedTuple):
@@ -52,12 +56,21 @@ def late_moves(trace: Trace) -> list[LateMove]:
     for build in trace.all(OptimizerBuilt):
         if not build.optimizer.confirmed:
             continue
-        for move in trace.after(build, ModuleMoved):
+        for move in _without_repeats(trace.after(build, ModuleMoved)):
             for held in build.held if move.call is not None else ():
                 if held.module is not None and move.module.overlaps(held.module, move.index):
                     late = list(_examine(trace, build, held.guard, held.module, move))
                     found += late or _changed_sides(trace, build, held.module, move)
     return found
+
+
+def _without_repeats(moves: list[ModuleMoved]) -> Iterator[ModuleMoved]:
+    """A trainer may move its model anew at each turn, and each move is compared with all before it."""
+    counts: Counter[tuple[ast.AST, Module, Run]] = Counter()
+    for move in moves:
+        counts[key := (move.site.node, move.module, move.run)] += 1
+        if counts[key] <= _REPEATS:
+            yield move
 
 
 def _examine(
@@ -93,7 +106,7 @@ def _examine(
     steps = [
         step
         for step in trace.after(build, Stepped)
-        if step.optimizer is optimizer and trace.possible(step, build, leaves)
+        if step.optimizer is optimizer and trace.possible(build, leaves, step)
     ]
     steps_before = [step for step in steps if step.precedes(move)]
     first = next((step for step in steps if move.precedes(step)), None)
