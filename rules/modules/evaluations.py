@@ -208,22 +208,30 @@ def is_read(call: ModuleCalled, site: Site) -> bool:
     frames = list(call.site.stack())
     if any(getattr(each.function, "name", "") == "__init__" for each in frames[: frames.index(site) + 1]):
         return False
-    source, parent = site.source, site.source.parent(site.node)
-    if site.is_statement or (site is call.site and _cannot_unpack(parent, call.result)):
+    is_misfit = site is call.site and _cannot_unpack(site.source.parent(site.node), call.result)
+    if site.is_statement or is_misfit:
         return False
+    tests = (each for each in frames if guesses.UNIT_TEST.fits(getattr(each.function, "name", "")))
+    return not any(map(_gives_only_shapes, (site, *tests)))
+
+
+def _gives_only_shapes(site: Site) -> bool:
+    source = site.source
     reads: list[ast.AST] = [site.node]
     parent = source.parent(_with_subscripts(source, site.node))
     targets = getattr(parent.targets[0], "elts", parent.targets) if isinstance(parent, ast.Assign) else []
     if targets and all(isinstance(target, ast.Name) for target in targets):
         names = {target.id for target in targets}
+        repeats = any(isinstance(each, (ast.For, ast.While)) for each in source.ancestors(site.node))
         reads = [
             node
             for node in source.nodes(ast.Name)
             if node.id in names
+            and (repeats or node.lineno > site.line or source.enclosing_function(node) is not site.function)
             and isinstance(node.ctx, ast.Load)
             and any(target in source.binders(node.id, node) for target in targets)
         ]
-    return not all(_is_only_measured(source, node) for node in reads)
+    return all(_is_only_measured(source, node) for node in reads)
 
 
 def _cannot_unpack(statement: ast.AST | None, result: Value | None) -> bool:

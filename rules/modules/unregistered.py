@@ -175,8 +175,7 @@ class Care:
         self.managed = {_source_of(role) for role in managed if role is not None}
         self.escapes: dict[Role, list[Escaped]] = defaultdict(list)
         for escape in trace.all(Escaped):
-            only_resets = escape.call is not None and guesses.SETS_FIRST_WEIGHTS.fits(escape.call.name)
-            if not escape.own_method and not only_resets:
+            if not escape.own_method and not _only_resets(escape):
                 self.escapes[escape.role].append(escape)
         # A plain container registers nothing in another module either, as where a DETR shares its heads.
         members = {
@@ -203,6 +202,11 @@ class Care:
     def is_deliberate(self, role: Role) -> bool:
         """It is frozen, loaded, switched or optimized on its own, or kept somewhere unknown."""
         return _source_of(role) in self.managed or role.value in self.given_away
+
+
+def _only_resets(escape: Escaped) -> bool:
+    spelled = calls.last_name(getattr(escape.site.node, "func", escape.site.node))
+    return escape.call is not None and guesses.SETS_FIRST_WEIGHTS.fits(escape.call.name, spelled)
 
 
 def _copies_a_sibling(load: StateLoaded) -> bool:

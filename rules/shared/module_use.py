@@ -32,6 +32,7 @@ from torchlint.api import (
     calls,
     contents,
     gone_through,
+    guesses,
     layers,
     mentions,
 )
@@ -159,11 +160,12 @@ class Uses:
         return any("backward" in name and not name.endswith("backward") for name in callees)
 
     def _is_explained(self, backward: Backward, call: ModuleCalled) -> bool:
-        """Whether it is seen to go through some call that came after this one."""
+        """Whether it is seen to go through some call that came after this one, on the same path."""
         first, last = bisect_right(self._starts, call.index), bisect_right(self._starts, backward.index)
         # A loss or a softmax is on the way back whichever of its inputs has the graph.
-        models = (each for each in self.calls[first:last] if not is_layer_without_weights(each.module))
-        return any(backward in self.differentiated.get(other, ()) for other in models)
+        models = (each for each in self.calls[first:last] if not _only_scores(each.module))
+        reached = (other for other in models if backward in self.differentiated.get(other, ()))
+        return any(self.trace.possible(call, other) for other in reached)
 
     def mode_changes(self, call: ModuleCalled) -> list[ModeSet]:
         """Those before a call that reach its module, newest first."""
@@ -197,6 +199,11 @@ def repeating(event: Event) -> list[Iteration]:
 
 def _holds_modules(iterable: Value | None) -> bool:
     return any(isinstance(item.role, Module) for each in gone_through(iterable) for _, item in contents(each))
+
+
+def _only_scores(module: Module) -> bool:
+    names = (*module.clues, getattr(module.value.cls, "name", ""))
+    return is_layer_without_weights(module) or guesses.LOSS.fits(*names)
 
 
 def is_layer_without_weights(module: Module) -> bool:

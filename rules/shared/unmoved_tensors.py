@@ -443,8 +443,17 @@ def _replaces(source: Source, node: ast.AST, stored: Stored) -> bool:
         return False
     value = getattr(source.parent(node), "value", None)
     is_update = isinstance(value, ast.BinOp) and attribute in mentions(source, value).attributes
-    is_update = is_update or _is_cast(value, attribute)
+    is_update = is_update or _is_cast(value, attribute) or _is_function_of_itself(value, attribute)
     return not is_update or _mentions_a_move(source, source.statement(node))
+
+
+def _is_function_of_itself(value: ast.AST | None, attribute: object) -> bool:
+    """As `F.normalize(self.centres, dim=1)`, whose other arguments are constants."""
+    match value:
+        case ast.Call(ast.Attribute(ast.Name("F" | "torch")), [ast.Attribute(attr=name), *rest], keywords):
+            others = (*rest, *(each.value for each in keywords))
+            return name == attribute and all(calls.literal(each) is not calls.NOT_LITERAL for each in others)
+    return False
 
 
 def _is_cast(value: ast.AST | None, attribute: object) -> bool:

@@ -98,11 +98,15 @@ def _may_use(event: Event) -> bool:
 
 def _nothing_left(updates: Updates, step: Stepped) -> Iterator[Verdict]:
     """backward, zero_grad, step."""
-    clear = None
+    clear, has_own_backward = None, False
     for event in updates.earlier(step):
         if isinstance(event, Backward):
-            if updates.meet(event, step.optimizer) is False:
+            meets = updates.meet(event, step.optimizer)
+            if meets is False:
+                has_own_backward |= clear is None
                 continue
+            if has_own_backward and meets is None:
+                return  # the step was written for the one that misses it
             # An empty step outside the training loop is a known way to start a scheduler.
             if clear and (step.iteration is not None or event.iteration is None):
                 yield clear, event, f"drops the gradients before `{step.site.code}` uses them; {_ADVICE}"

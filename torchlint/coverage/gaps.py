@@ -18,7 +18,7 @@ from torchlint.model.core.guards import TRUE
 from torchlint.model.core.sight import Loss
 from torchlint.model.core.sites import Site
 from torchlint.model.core.trace import Trace
-from torchlint.model.core.values import Call, Function, Object
+from torchlint.model.core.values import Call, Function, Object, gone_through
 from torchlint.model.torch.distributed import EpochSet, LoaderHandedOver, SamplerBuilt
 from torchlint.model.torch.optimizers import GradientsCleared, Stepped
 from torchlint.model.torch.placement import BatchDrawn
@@ -205,8 +205,16 @@ def _is_tangled(event: Event) -> bool:
 def _of_sampler(trace: Trace, found: Found) -> Iterator[Cause]:
     if trace.all(EpochSet) or not any(wrap.wrapper.layer == DISTRIBUTED for wrap in trace.all(Wrapped)):
         return
-    for batch in trace.during(found.span, BatchDrawn)[:1]:
-        if batch.loader.built is None and batch.loader.value.call is not None:
-            yield _of_call("sampler", batch.loader.value.call)
+    batches = trace.during(found.span, BatchDrawn)
+    if batches and batches[0].loader.built is None and batches[0].loader.value.call is not None:
+        yield _of_call("sampler", batches[0].loader.value.call)
+    elif not any(each.loader.built for each in batches) and _is_over_unknown_data(found):
+        data = found.site.at(getattr(found.site.node, "iter", found.site.node))
+        yield Cause(found.site, "sampler", data.code)
     for event in trace.all(LoaderHandedOver)[:1] if trace.all(SamplerBuilt) else ():
         yield Cause(event.site, "sampler", event.site.code)
+
+
+def _is_over_unknown_data(found: Found) -> bool:
+    sources = gone_through(found.loop.iterable if found.loop else None)
+    return any(type(each) is Object and not each.operator and not each.builtin for each in sources)

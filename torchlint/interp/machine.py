@@ -37,6 +37,7 @@ from torchlint.model.core.values import (
     Unit,
     Value,
     is_instance_of_unseen_class,
+    is_unseen_class,
 )
 from torchlint.project.closure import imported_modules
 from torchlint.project.imports import ImportResolver, ProjectModule
@@ -93,6 +94,10 @@ def _is_computed_size(value: Value) -> bool:
     if type(value) is Object and value.operator == "int":  # of a text, it reads a setting such as the rank
         return any(map(_is_computed_size, value.operands))
     return type(value) is Object and value.operator in _ARITHMETIC and value.builtin != "str"
+
+
+def _may_be_candidate(value: object) -> bool:
+    return isinstance(value, Value) and (is_unseen_class(value) or is_instance_of_unseen_class(value))
 
 
 def _fitting(options: Options[Value], path: Guard) -> Options[Value]:
@@ -232,7 +237,9 @@ class Machine:
         depth, rest = 0, older
         while rest is not None:
             depth, rest = depth + 1, rest[2]
-        if depth >= budgets.WRITES_KEPT and not (depth < budgets.CANDIDATES and self._is_candidate(value)):
+        if depth >= budgets.CANDIDATES or (
+            depth >= budgets.WRITES_KEPT and not (self._is_candidate(value) or _may_be_candidate(value))
+        ):
             rest = older
             while rest is not None:
                 if isinstance(rest[1], Value):
@@ -353,9 +360,9 @@ class Machine:
         return Choice([*options[:kept], (rest, blurred)])
 
     def _are_candidates(self, values: list[Value]) -> bool:
-        """Most are. Beside one that is in view, so is what a class out of view made."""
+        """Most are. Beside one that is in view, so are classes out of view and what they made."""
         others = [each for each in values if not self._is_candidate(each)]
-        unlike = [each for each in others if not is_instance_of_unseen_class(each)]
+        unlike = [each for each in others if not _may_be_candidate(each)]
         return len(others) < len(values) and 2 * len(unlike) < len(values)
 
     def _is_candidate(self, value: object) -> bool:

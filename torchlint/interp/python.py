@@ -37,6 +37,7 @@ _FUNCTIONS: dict[str, Handler] = {}
 _TYPES: dict[str, type] = {"int": int, "float": float, "str": str, "bool": bool, "bytes": bytes}
 _CONTAINERS = {"list", "tuple", "set", "dict"}
 _NAMED_TUPLE = "collections.namedtuple.__new__"
+_SPELLED_OUT = {"__iter__": "builtins.iter", "__next__": "builtins.next", "__len__": "builtins.len"}
 _STRING_METHODS = frozenset({"lower", "upper", "startswith", "endswith", "strip", "find"})
 
 
@@ -55,6 +56,8 @@ def call(m: Machine, name: str, arguments: Call) -> Value | None:
 
 def call_method(m: Machine, receiver: Object, name: str, arguments: Call) -> Value | None:
     """Methods of unknown objects that their names explain."""
+    if name in _SPELLED_OUT and receiver.cls is None and not arguments.args:
+        return calls.invoke(m, names.external(m, _SPELLED_OUT[name]), arguments.with_args([receiver]))
     if receiver.role is not None or receiver.cls is not None:
         return None
     if name == "__get__" and type(receiver) is Function and arguments.args:

@@ -310,7 +310,7 @@ ONLY_IN_NOTEBOOKS = Guess("^(IPython|ipywidgets|get_ipython|matplotlib_inline|se
 FOR_INFERENCE = Guess("^inference_")
 ONLY_EXPORTED = Guess(r"ONNX|Onnx|TRT|End2End|Export|Deploy|NMS|Post_?[Pp]rocess|ClipB?Box", any_case=False)
 ASKS_IF_TRACED = Guess("is_(fx_)?tracing$|_tracing_state$|_fx_proxy$|is_in_onnx_export$")
-SETS_FIRST_WEIGHTS = Guess(r"\.inits?\.\w+$|(^|\.)_?(weights?_init|init_weights?)$")
+SETS_FIRST_WEIGHTS = Guess(r"\.inits?\.\w+$|(^|\.)_?(weights?_init|init(ialize)?_weights?)$")
 ONLY_MEASURES = Guess(r"(Score|Metrics?|Accuracy|Meter)$|^m?(IoU|IOU)$", unless="loss", any_case=False)
 ONLY_TIMES = Guess("speed_?test|test_?speed|throughput|latency")
 EPOCHS = Guess("epoch")

@@ -266,3 +266,9 @@ def test_what_was_lost_on_another_path_is_no_gap_of_this_loop(test, is_named, tm
 def test_a_step_whose_backward_pass_is_out_of_view_is_a_gap(tmp_path):
     script = WHOLE.replace("model(x).sum().backward()", "vendor.work(x)")
     assert "no backward pass is in view" in workspace(tmp_path, {"train.py": script}).run("--coverage").stdout
+
+
+def test_unknown_data_in_a_distributed_loop_is_a_gap(tmp_path):
+    script = LOOP.format("nn.parallel.DistributedDataParallel(nn.Linear(4, 4))", "optimizer.zero_grad()")
+    work = workspace(tmp_path, {"train.py": script.replace("in loader", "in vendor.load().batches")})
+    assert "`vendor.load().batches` is not in view, and may make the sampler" in work.run("--coverage").stdout

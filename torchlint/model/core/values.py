@@ -431,6 +431,10 @@ def is_instance_of_unseen_class(value: Value) -> bool:
     return made is not None and made.name.rpartition(".")[2][:1].isupper()
 
 
+def is_unseen_class(value: Value) -> bool:
+    return type(value) is External and value.role is None and value.name.rpartition(".")[2][:1].isupper()
+
+
 def is_tested_for(value: Value, *classes: str) -> bool:
     """Whether an `isinstance` for one of these external classes was left undecided."""
     tests = value.tests or () if isinstance(value, Object) else ()
