@@ -26,15 +26,17 @@ _WITHOUT_FORK = frozenset({"spawn", "forkserver"})
 @rule("TL454", "workers-without-main-guard", "warning")
 def check(trace: Trace) -> Iterator[Finding]:
     source = trace.source
-    if source.path.endswith(".ipynb") or has_main_guard(source):
+    passes = (each for each in trace.all(Iterated) if isinstance(each.role, Loader))
+    reads = [each for each in passes if each.run.kind == "module"]
+    if not reads or source.path.endswith(".ipynb") or has_main_guard(source):
         return
     spelled = mentions(source)
     if guesses.ONLY_IN_NOTEBOOKS.fits(*spelled.words):
         return
     if _WITHOUT_FORK.isdisjoint(spelled.strings) and not _trains_on_any_machine(trace):
         return
-    for read in trace.all(Iterated):
-        built = read.role.built if isinstance(read.role, Loader) and read.run.kind == "module" else None
+    for read in reads:
+        built = getattr(read.role, "built", None)
         workers = _workers(trace, built) if built and built.site.source is source else None
         if built is not None and isinstance(workers, int) and workers > 0:
             message = (

@@ -78,14 +78,15 @@ def _base_init(trace: Trace, kinds: Appearances, call: ast.Call, receiver: ast.e
     if calls.is_unpacked(call) or (receiver.args and calls.last_name(receiver.args[0]) != owner.name):
         return
     base = source.qualified_name(owner.bases[0]) or ""
-    seen = _leads_to_torch(trace, owner, receiver)
     if _is_sampler(source, owner.bases[0]) and (given := calls.argument(call, "data_source", 0)):
         edit = edits.RemoveArgument(call, calls.keyword(call, "data_source") or given)
+        seen = _leads_to_torch(trace, owner, receiver)
         yield idiom("sampler-data-source", call, "`data_source` of `Sampler`", edit, seen=seen)
     elif base.startswith(_SCHEDULERS) and (
         given := calls.argument(call, "verbose", 2 if base.endswith("LRScheduler") else None)
     ):
         edit = edits.RemoveArgument(call, calls.keyword(call, "verbose") or given)
+        seen = _leads_to_torch(trace, owner, receiver)
         seen = seen and surroundings.is_flag_idle(trace, given, "verbose", _VERBOSE_IDLE_SINCE)
         yield idiom("scheduler-base-verbose", call, "`verbose` of a scheduler's base class", edit, seen=seen)
 

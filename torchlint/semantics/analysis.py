@@ -6,6 +6,7 @@ from functools import partial
 from torchlint.interp import budgets, entries
 from torchlint.interp.machine import Machine
 from torchlint.knowledge.versions import AllowedTorch, TorchVersion
+from torchlint.model.core.events import Run
 from torchlint.model.core.trace import Trace
 from torchlint.model.torch.modules import ModuleBuilt
 from torchlint.model.torch.roles import ModuleCalled, Operation
@@ -71,7 +72,7 @@ def _walk_for_shapes(
 def _with_sizes(first: Trace, is_library: bool) -> set[ast.AST]:
     """The entry points in which sizes can clash. In a file of models, those that spell out a layer's."""
     runs = {event.run for kind in (ModuleCalled, Operation) for event in first.all(kind)}
-    runs = {run for run in runs if run.kind == "module" or not is_library}
+    runs = {run for run in runs if run.kind == "module" or not (is_library or _is_of_an_optimizer(run))}
     for event in first.all(ModuleBuilt):
         built = event.module.built
         is_own = event.site.source is first.source and built is not None and bool(event.module.layer)
@@ -82,6 +83,12 @@ def _with_sizes(first: Trace, is_library: bool) -> set[ast.AST]:
         holder = run.instance.cls if run.instance else run.function
         found.add(holder.definition if holder else first.source.tree)
     return found
+
+
+def _is_of_an_optimizer(run: Run) -> bool:
+    """It works on parameters of any size."""
+    cls = run.instance.cls if run.instance else None
+    return cls is not None and any(base.startswith("torch.optim.") for base in cls.unseen_bases)
 
 
 def _has_sizes(node: ast.AST) -> bool:

@@ -27,7 +27,7 @@ from torchlint.semantics.registry import MEMBERS, function_handlers, member_hand
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import autograd, grad_mode, tensor_calls, tensor_syntax
 from torchlint.shapes.ranks import of_rank
-from torchlint.syntax.mentions import mentions
+from torchlint.syntax.mentions import calls_method, mentions
 from torchlint.syntax.source import Source
 
 _STEP = ("backward", "step", "zero_grad", "train", "eval")
@@ -232,7 +232,7 @@ class Dispatcher(TorchState):
 
     def does_training(self, function: Function) -> bool:
         source = function.scope.unit.source
-        return source is not None and not mentions(source, function.definition).methods.isdisjoint(_STEP)
+        return source is not None and calls_method(source, function.definition, *_STEP)
 
     def names_a_step(self, callee: str) -> bool:
         return guesses.DOES_TRAINING.fits(callee)

@@ -36,7 +36,7 @@ from torchlint.semantics.modules import module_state, module_tree, replays
 from torchlint.semantics.registry import annotator, entry_wrapper, function, interceptor, method
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import autograd, grad_mode, locations
-from torchlint.syntax.mentions import has_main_guard, mentions
+from torchlint.syntax.mentions import calls_method, has_main_guard, mentions
 
 _CHAIN_CHOICES = 3
 
@@ -108,7 +108,7 @@ def _call(s: TorchState, module: Module, call: Call) -> Value:
         s.forwards_with_grad.add(function.definition)
 
     source = function.scope.unit.source
-    if source is not None and "backward" in mentions(source, function.definition).methods:
+    if source is not None and calls_method(source, function.definition, "backward"):
         return called(s, module, call, walk)  # no replay would show its backward pass
 
     def run() -> Value:

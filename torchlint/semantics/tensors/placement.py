@@ -28,7 +28,7 @@ from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import default_device, locations
 from torchlint.semantics.tensors.locations import entry_module, is_unknown, of_module, of_tensor
 from torchlint.syntax.calls import last_name
-from torchlint.syntax.mentions import mentions
+from torchlint.syntax.mentions import calls_method
 from torchlint.syntax.names import star_exports
 
 _INPUT_KEYWORDS = ("input_ids", "attention_mask", "token_type_ids", "pixel_values", "labels")
@@ -299,7 +299,7 @@ def _may_copy_back(module: Module) -> bool:
     """A detector of the project's that was not followed this time may post-process on the CPU."""
     cls = module.value.cls
     sources = ((base.scope.unit.source, base.definition) for base in (cls.mro if cls else ()))
-    return any(source and "cpu" in mentions(source, definition).methods for source, definition in sources)
+    return any(source and calls_method(source, definition, "cpu") for source, definition in sources)
 
 
 def _is_unseen_embedding(module: Module, call: Call) -> bool:
