@@ -35,9 +35,10 @@ def active_layer(trace: Trace, call: ModuleCalled, evaluating: Guard) -> tuple[s
             is_mode_seen = call.in_train_mode and not layer_kinds.is_library_layer(event.module)
             mode = event.in_train_mode if is_mode_seen else ~event.in_eval_mode
             for part in _unseen_parts(trace, event) if evaluating & event.guard & mode else ():
-                effect = layer_kinds.mode_effect(part)
-                if effect and part.built is not None and not train_mode_uses.is_transductive(part):
-                    return effect, part.built.site
+                # A library's model that may have been placed anywhere no longer counts as `built`.
+                effect, made = layer_kinds.mode_effect(part), part.built or part.value.call
+                if effect and made is not None and not train_mode_uses.is_transductive(part):
+                    return effect, made.site
     return "", None
 
 

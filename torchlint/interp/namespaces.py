@@ -226,9 +226,14 @@ def import_by_name(m: Machine, name: Value, package: Value | None, node: ast.AST
             found += [f"{parent}.{child}.{rest}".rstrip(".") for child in chosen]
         return found
 
-    return (
-        find(constant(name)) if isinstance(constant(name), str) else picks.pick(m, name, node, offered, find)
-    )
+    def candidate(dotted: str) -> Value | None:
+        """A default may name a file that its package no longer has."""
+        found, parent = find(dotted), dotted.rpartition(".")[0]
+        return None if type(found) is not Unit and parent and type(find(parent)) is Unit else found
+
+    if isinstance(constant(name), str):
+        return find(constant(name))
+    return picks.pick(m, name, node, offered, candidate)
 
 
 def loaded_module(m: Machine, name: Value, node: ast.AST) -> Value | None:

@@ -14,6 +14,8 @@ from torchlint.semantics.state import TorchState
 from torchlint.syntax.mentions import mentions
 from torchlint.syntax.source import Source
 
+_SWITCHING_NOTHING = ("contextlib.nullcontext", "contextlib.contextmanager", "contextlib.asynccontextmanager")
+
 
 class GradMode(Role):
     """A context manager. Where neither guard holds, it leaves the mode alone."""
@@ -78,9 +80,7 @@ def _switched_off_by(s: TorchState, manager: Object, node: ast.AST) -> Guard:
         source = manager.scope.unit.source
         return TRUE if source and guesses.NO_GRAD.fits(*mentions(source, manager.definition).names) else FALSE
     callee = manager.call.callee if manager.call else manager
-    if manager.cls is not None or (
-        isinstance(callee, External) and callee.name.startswith("contextlib.null")
-    ):
+    if manager.cls is not None or (isinstance(callee, External) and callee.name in _SWITCHING_NOTHING):
         return FALSE
     names = manager.call.name if manager.call else "", getattr(callee, "hint", "")
     if guesses.NO_GRAD.fits(*names):
