@@ -122,3 +122,19 @@ with torch.no_grad():
     trace = trace_of(cures.IMPORTS + script, tmp_path)
     (loop,) = find_loops(trace)
     assert [(each.kind, each.subject) for each in causes_in(trace, loop)] == [("budget", "__init__")]
+
+
+def test_a_trainer_gets_no_more_than_a_model_once_the_file_has_spent_its_budget(tmp_path, monkeypatch):
+    monkeypatch.setattr(budgets, "STEPS_PER_STATEMENT", 0)
+    monkeypatch.setattr(budgets, "STEPS_ELSEWHERE", 20)
+    (tmp_path / "trainer.py").write_text(
+        "class Trainer:\n    def prepare(self):\n" + "        print(0)\n" * 50 + "    def fit(self): pass\n"
+    )
+    script = "from trainer import Trainer\ndef check():\n    t = Trainer()\n    t.prepare()\n    t.fit()\n"
+
+    def skipped():
+        return [function.name for function in trace_of(script, tmp_path).sight.skipped]
+
+    assert skipped() == []
+    monkeypatch.setattr(budgets, "FILE_STEPS", 0)
+    assert skipped() == ["fit"]

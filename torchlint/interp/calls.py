@@ -301,7 +301,7 @@ def can_inline(m: Machine, function: Function, call: Call) -> bool:
 
 def _drives_the_run(m: Machine, call: Call) -> bool:
     """A trainer's methods, and functions that get a loader or an optimizer, go on for longer than models."""
-    if m.is_exact or m.step_limit != m.run_limit or m.spent > m.run_limit + budgets.RUN_STEPS:
+    if m.is_exact or m.is_full or m.step_limit != m.run_limit or m.spent > m.run_limit + budgets.RUN_STEPS:
         return False
     given = (option for value in call.values() for _, option in m.options(value))
     return any(

@@ -92,9 +92,9 @@ def _refill(m: Machine) -> None:
         m.step_limit = m.run_limit = m.spent + (budgets.FACTORY_STEPS if is_full else room)
         return
     own = budgets.STEPS_PER_STATEMENT * m.source.index.statement_count
-    is_full = is_tangled or m.spent > budgets.FILE_STEPS + own
-    m.step_limit = m.run_limit = m.spent + (budgets.STEPS_ELSEWHERE if is_full else budgets.RUN_STEPS + own)
-    m.reserve = 0 if is_full else budgets.FIRST_CANDIDATE_STEPS
+    m.is_full = is_tangled or m.spent > budgets.FILE_STEPS + own
+    m.step_limit = m.run_limit = m.spent + (budgets.STEPS_ELSEWHERE if m.is_full else budgets.RUN_STEPS + own)
+    m.reserve = 0 if m.is_full else budgets.FIRST_CANDIDATE_STEPS
 
 
 def _release_globals(m: Machine) -> None:

@@ -152,6 +152,8 @@ class Machine:
         self.step_limit = 0
         self.run_limit = 0
         """That of the whole entry point, where `step_limit` may be that of one call."""
+        self.is_full = False
+        """The file's budget was spent before this entry point began."""
         self.reserve = 0
         """What is left of `budgets.FIRST_CANDIDATE_STEPS`."""
         self.tallies: dict[Hashable, Tally] = {}

@@ -10,7 +10,18 @@ from torchlint.knowledge.layers import WITH_WEIGHTS
 from torchlint.model.core.facts import Options
 from torchlint.model.core.grades import SEEN
 from torchlint.model.core.guards import FALSE, TRUE
-from torchlint.model.core.values import NONE, Call, Const, Object, Sequence, Value, constant, contents, roles
+from torchlint.model.core.values import (
+    NONE,
+    Call,
+    Const,
+    Mapping,
+    Object,
+    Sequence,
+    Value,
+    constant,
+    contents,
+    roles,
+)
 from torchlint.model.torch.checkpoints import Checkpoint, CheckpointUsed
 from torchlint.model.torch.devices import CPU, UNKNOWN_PLACE, Place
 from torchlint.model.torch.modules import MemberSet, ModuleBuilt
@@ -142,6 +153,8 @@ def _set_member(s: TorchState, module: Module, name: str, value: Value, node: as
                 link.until = len(m.events)
     if not isinstance(value, Const):
         register(s, module, name, value)
+    if isinstance(module.layers, Mapping) and type(value.role) is Module:
+        containers.store(m, module.layers, Const(name), value)
     return None
 
 
@@ -176,6 +189,8 @@ def _add_member(s: TorchState, module: Module, call: Call) -> Value:
     attributes.put(s.m, module.value, key, value, call.node)
     if isinstance(module.layers, Sequence) and call.name.endswith("module"):
         containers.add(s.m, module.layers, value)
+    elif isinstance(module.layers, Mapping) and call.name.endswith("module"):
+        containers.store(s.m, module.layers, name, value)
     return NONE
 
 

@@ -63,7 +63,7 @@ def may_be_set_elsewhere(s: TorchState) -> bool:
 
 
 def may_be_set_by_a_user(s: TorchState) -> bool:
-    """A file that only defines a model runs under the default of whichever script uses it."""
+    """What a file defines and does not call runs under the default of whichever script uses it."""
     if "default of users" not in s.memo:
         s.memo["default of users"] = any(map(_sets_default, s.m.imports.setting_defaults()))
     return bool(s.memo["default of users"])
