@@ -205,14 +205,26 @@ def _is_one_pass(epochs: Loop) -> bool:
     return [usual(each) for each in range_of(epochs)[:2]] == [0, 1]
 
 
-def _only_evaluates(trace: Trace, build: SamplerBuilt, event: Event) -> bool:
+def _drawing_loops(trace: Trace, restart: Iterated | LoaderRestarted) -> set[Loop]:
+    """After `batches = iter(loader)`, those that take `next(batches)`."""
+    depth = len(restart.iterations)
+    return {
+        draw.iterations[-1 - depth].loop
+        for draw in trace.all(Iterated)
+        if draw.role is restart.role and not draw.whole and draw.index > restart.index
+        if restart.iteration in draw.iterations[1:]
+    }
+
+
+def _only_evaluates(trace: Trace, build: SamplerBuilt, event: Iterated | LoaderRestarted) -> bool:
     """The order does not matter to an evaluation."""
-    node = event.site.node
+    node, loops = event.site.node, _drawing_loops(trace, event)
     steps: list[Event] = [*trace.all(Stepped), *(back for back in trace.all(Backward) if not back.assumed)]
 
     def inside(other: Event) -> bool:
         return any(
-            i.loop.site.node is node and i.loop.start - event.index in range(8) for i in other.iterations
+            i.loop in loops or (i.loop.site.node is node and i.loop.start - event.index in range(8))
+            for i in other.iterations
         )
 
     if any(map(inside, steps)):

@@ -12,6 +12,7 @@ from torchlint.api import (
     Event,
     Object,
     Site,
+    Stepped,
     Value,
     calls,
     constant,
@@ -23,6 +24,9 @@ from torchlint.api import (
 def interval_tests(event: Event, beyond: Event | None = None) -> list[Atom]:
     """The periodic tests that an event depends on, and that `beyond` does not."""
     atoms = event.guard.atoms - beyond.guard.atoms if beyond else event.guard.atoms
+    built = event.optimizer.built if isinstance(event, Stepped) else None
+    if built is not None and built.iteration is not event.iteration:
+        atoms -= built.guard.atoms  # they say which optimizer steps, not when
     found = [atom for atom in atoms if _is_periodic(atom) or _restarts_count(atom, event.site)]
     if not found or beyond is None:
         return found
