@@ -38,6 +38,7 @@ from torchlint.model.core.values import (
     contents,
 )
 from torchlint.syntax.mentions import mentions
+from torchlint.syntax.source import Source
 
 if TYPE_CHECKING:
     from torchlint.interp.machine import Machine
@@ -355,11 +356,13 @@ def _room(m: Machine) -> int:
 def _is_worth_unrolling(m: Machine, node: ast.AST, count: int) -> bool:
     """One that builds or runs layers is, and one over epochs is not."""
     is_short = count <= _room(m) and not m.exhausted
-    return is_short and m.library.unrolls(mentions(m.frame.source, node).methods | _targets(node), count)
+    return is_short and m.library.unrolls(_loop_words(m.frame.source, node), count)
 
 
-def _targets(node: ast.AST) -> set[str]:
-    return {each.id for each in ast.walk(getattr(node, "target", ast.Pass())) if isinstance(each, ast.Name)}
+def _loop_words(source: Source, node: ast.AST) -> set[str]:
+    """What it calls, and the names in its header."""
+    header = (getattr(node, field) for field in ("target", "iter") if hasattr(node, field))
+    return mentions(source, node).callees.union(*(mentions(source, each).names for each in header))
 
 
 def element(m: Machine, iterable: Value, node: ast.AST, number: int | None) -> Value:
