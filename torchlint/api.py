@@ -70,7 +70,8 @@ from torchlint.model.views.unseen_code import may_touch_gradients, may_use_optim
 from torchlint.shapes.sizes import differ as sizes_differ
 from torchlint.syntax import calls
 from torchlint.syntax.mentions import (
-    Mentions, assigned_values, clues, has_main_guard, has_name, mentions, same_code, telling_name,
+    Mentions, assigned_values, calls_method, clues, has_main_guard, has_name, mentions, same_code,
+    telling_name,
 )
 from torchlint.syntax.source import Source
 from torchlint.visitors.rule import VisitorRule
@@ -101,7 +102,7 @@ __all__ = [
     "AttributeMissed", "BareUnwrapped", "Replicated", "Wrapped", "is_bare", "CheckpointFiles", "written_at",
     "form_of", "least_rank", "rank_of_factory", "rank_of_method",
     "Weights", "weights_held", "weights_of", "calls", "Mentions", "assigned_values", "clues",
-    "has_main_guard",
+    "calls_method", "has_main_guard",
     "has_name", "mentions", "same_code", "telling_name", "Source", "VisitorRule", "may_touch_gradients",
     "may_use_optimizer", "ParametersSwapped", "PREPARED", "usual", "BatchAsSequence", "BatchNormalised",
     "Broadcasted", "Shaped", "Mismatched", "StateSized", "StateSizes", "Step", "sizes_differ", "LayerFitted",

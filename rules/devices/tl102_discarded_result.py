@@ -133,7 +133,7 @@ def _matters(trace: Trace, subject: ast.expr) -> bool:
 def _read_later(trace: Trace, name: ast.Name) -> bool:
     source = trace.source
     end = source.statement(name).end_lineno or name.lineno
-    loops = [outer.lineno for outer in source.ancestors(name) if isinstance(outer, (ast.For, ast.While))]
+    loops = [outer.lineno for outer in source.loops_around(name)]
     binders = source.binders(name.id, name)
     bound = max((getattr(binder, "lineno", 0) for binder in binders), default=0)
     since = min([end, *(line for line in loops if line > bound)])

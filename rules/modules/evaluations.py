@@ -31,6 +31,7 @@ from torchlint.api import (
     Value,
     alternatives,
     calls,
+    calls_method,
     contents,
     guesses,
     mentions,
@@ -222,7 +223,7 @@ def _gives_only_shapes(site: Site) -> bool:
     targets = getattr(parent.targets[0], "elts", parent.targets) if isinstance(parent, ast.Assign) else []
     if targets and all(isinstance(target, ast.Name) for target in targets):
         names = {target.id for target in targets}
-        repeats = any(isinstance(each, (ast.For, ast.While)) for each in source.ancestors(site.node))
+        repeats = bool(source.loops_around(site.node))
         reads = [
             node
             for node in source.nodes(ast.Name)
@@ -263,7 +264,7 @@ def _is_only_measured(source: Source, node: ast.AST) -> bool:
 def reports_otherwise(trace: Trace, call: ModuleCalled) -> bool:
     """Some models give their results to a hook, or put them into the dict that they get."""
     function = call.site.function
-    if not call.grad_enabled and "register_forward_hook" in mentions(call.site.source, function).methods:
+    if not call.grad_enabled and calls_method(call.site.source, function, "register_forward_hook"):
         return bool(trace.before(call, StateLoaded))
     given = [each for value in call.call.values() for _, each in alternatives(value) if type(each) is Mapping]
     inside = trace.shared(module_use.Uses).within(call) if given else ()

@@ -192,7 +192,7 @@ class Care:
         """Where it went to unseen code that may register it: from the class, or earlier to a constructor."""
         guard, made = FALSE, holding.made
         for escape in self.escapes.get(role, ()):
-            is_taken_in = escape.call is not None and escape.call.name.rpartition(".")[2][:1].isupper()
+            is_taken_in = escape.call is not None and calls.names_a_class(escape.call.name)
             if isinstance(made, ContainerSet) or (
                 escape.index < made.index and (is_taken_in or made.start.index < escape.index)
             ):
@@ -275,7 +275,8 @@ def _is_passing_container(container: Module, holder: Module) -> bool:
     if container.value.cls or container.parents or container.built is None or holder.value.cls is None:
         return False
     site = container.built.site
-    return any(base.definition in site.source.ancestors(site.node) for base in holder.value.cls.mro)
+    around = set(site.source.ancestors(site.node))
+    return any(base.definition in around for base in holder.value.cls.mro)
 
 
 def loose_parameters(trace: Trace, holding: Holding) -> Iterator[Tensor]:

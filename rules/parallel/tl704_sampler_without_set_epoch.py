@@ -146,7 +146,7 @@ def _is_fixed(event: EpochSet, build: SamplerBuilt) -> bool:
     node = event.site.node
     if isinstance(node, ast.Call) and len(node.args) == 1 and isinstance(node.args[0], ast.Constant):
         return True
-    in_loop = any(isinstance(outer, (ast.For, ast.While)) for outer in event.site.source.ancestors(node))
+    in_loop = bool(event.site.source.loops_around(node))
     return event.iteration is None and not in_loop and event.run is build.run
 
 

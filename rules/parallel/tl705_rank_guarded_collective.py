@@ -221,7 +221,7 @@ def _lone_jump(trace: Trace, event: Event) -> ast.stmt | None:
 
 def _passes_over(jump: Site, event: Event) -> bool:
     """A `break` skips only what is in its loop, or in that loop's `else`."""
-    loops = (each for each in jump.source.ancestors(jump.node) if isinstance(each, (ast.For, ast.While)))
+    loops = iter(jump.source.loops_around(jump.node))
     left = jump.body if isinstance(jump.node, ast.Return) else next(loops, None)
     frames = (frame for frame in event.site.stack() if frame.body is jump.body)
     return any(outer is left for frame in frames for outer in frame.source.ancestors(frame.node))

@@ -16,9 +16,9 @@ from torchlint.api import (
     Related,
     Trace,
     Wrapped,
+    calls_method,
     constant,
     finding_at,
-    mentions,
     rule,
 )
 
@@ -113,7 +113,7 @@ def _runs_any_layer(cls: Class) -> bool:
     source = forward.scope.unit.source if isinstance(forward, Function) else None
     if source is None or not isinstance(forward, Function):
         return True
-    return not mentions(source, forward.definition).methods.isdisjoint(("modules", "named_modules"))
+    return calls_method(source, forward.definition, "modules", "named_modules")
 
 
 def _is_read(trace: Trace, cls: Class, name: str) -> bool:

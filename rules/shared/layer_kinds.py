@@ -139,11 +139,7 @@ def _given_or_default(module: Module, name: str) -> Value | None:
 def is_library_layer(module: Module) -> bool:
     """A class from a package that we cannot see was called to make it."""
     built = module.built if module.opaque and not module.is_from_library else None
-    return (
-        built is not None
-        and isinstance(built.callee, External)
-        and built.name.rpartition(".")[2][:1].isupper()
-    )
+    return built is not None and isinstance(built.callee, External) and calls.names_a_class(built.name)
 
 
 def _effect_of_library_layer(built: Call) -> str:

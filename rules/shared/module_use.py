@@ -32,7 +32,6 @@ from torchlint.api import (
     calls,
     contents,
     gone_through,
-    guesses,
     layers,
     mentions,
 )
@@ -202,8 +201,7 @@ def _holds_modules(iterable: Value | None) -> bool:
 
 
 def _only_scores(module: Module) -> bool:
-    names = (*module.clues, getattr(module.value.cls, "name", ""))
-    return is_layer_without_weights(module) or guesses.LOSS.fits(*names)
+    return is_layer_without_weights(module) or module.is_named_as_a_loss
 
 
 def is_layer_without_weights(module: Module) -> bool:

@@ -245,7 +245,7 @@ def _lifted(
     if not name or any(test is None for test, _ in tests) or not all(map(can_repeat, needed)):
         return None
     whole = _only_moves(last, name) and not must_stay
-    loops = [outer for outer in source.ancestors(statement) if isinstance(outer, (ast.For, ast.While))]
+    loops = source.loops_around(statement)
     loops = [loop for loop in loops if loop.lineno >= last.lineno]
     reads = names_read(receiver).union(*map(names_read, [last] if whole else needed))
     prerequisites = _prerequisites(between, reads - names_read(receiver))

@@ -12,6 +12,7 @@ from torchlint.api import (
     Stepped,
     Stored,
     alternatives,
+    calls_method,
     guesses,
     mentions,
 )
@@ -122,7 +123,7 @@ def _serves_another_update(source: Source, clear: ast.AST, step: Stepped) -> boo
     if method is None or method in {frame.function for frame in step.site.stack()}:
         return False
     found = mentions(source, method).methods
-    is_called = method.name in mentions(step.site.source, step.site.function).methods
+    is_called = calls_method(step.site.source, step.site.function, method.name)
     return {"backward", "step"} <= found and not is_called
 
 
@@ -131,4 +132,4 @@ def _is_inherited(cls: Class, method: ast.FunctionDef) -> bool:
     own = cls.lookup(method.name)
     if not isinstance(own, Function) or own.definition is method or own.scope.unit.source is None:
         return True
-    return method.name in mentions(own.scope.unit.source, own.definition).methods
+    return calls_method(own.scope.unit.source, own.definition, method.name)

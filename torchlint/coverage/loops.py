@@ -128,7 +128,7 @@ def _lone_updates(trace: Trace, backwards: list[Backward]) -> Iterator[Found]:
 
 def is_model(module: Module) -> bool:
     """As opposed to a loss, a metric or a transform."""
-    if guesses.LOSS.fits(*module.clues) or (module.value.cls and guesses.LOSS.fits(module.value.cls.name)):
+    if module.is_named_as_a_loss:
         return False
     return (module.confirmed and not module.may_lack_weights) or guesses.MODEL.fits(*module.clues)
 

@@ -84,7 +84,7 @@ def run_other_script(m: Machine, source: Source) -> None:
 
 
 def _refill(m: Machine) -> None:
-    held = m.work_of_first_walk if m.run.kind not in ("module", "script") else 0
+    held = 0 if m.run.is_program else m.work_of_first_walk
     is_tangled = m.space.work + held > budgets.FILE_GUARD_WORK
     if m.is_exact:
         room = budgets.EXACT_STEPS if m.trains else budgets.EXACT_ENTRY_STEPS

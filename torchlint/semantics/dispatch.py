@@ -27,7 +27,7 @@ from torchlint.semantics.registry import MEMBERS, function_handlers, member_hand
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import autograd, grad_mode, tensor_calls, tensor_syntax
 from torchlint.shapes.ranks import of_rank
-from torchlint.syntax.mentions import calls_method, mentions
+from torchlint.syntax.mentions import calls_method
 from torchlint.syntax.source import Source
 
 _STEP = ("backward", "step", "zero_grad", "train", "eval")
@@ -304,7 +304,7 @@ class Dispatcher(TorchState):
         return any(
             each.body[0] in m.run_hypothetically
             and each.body[0] not in m.taken
-            and not mentions(m.source, each).methods.isdisjoint(FACTORIES)
+            and calls_method(m.source, each, *FACTORIES)
             for each in blocks
         )
 

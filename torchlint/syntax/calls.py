@@ -63,6 +63,11 @@ def last_name(node: ast.AST) -> str:
     return node.attr if type(node) is ast.Attribute else node.id if type(node) is ast.Name else ""
 
 
+def names_a_class(dotted: str) -> bool:
+    """By its capital letter."""
+    return dotted.rpartition(".")[2][:1].isupper()
+
+
 def _has_star(arguments: Sequence[ast.expr]) -> bool:
     return any(isinstance(node, ast.Starred) for node in arguments)
 

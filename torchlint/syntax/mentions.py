@@ -86,7 +86,7 @@ def has_name(source: Source, name: str) -> bool:
     return any(telling_name(source, node) for node in source.index.by_name.get(name, ()))
 
 
-def calls_method(source: Source, within: ast.AST, *names: str) -> bool:
+def calls_method(source: Source, within: ast.AST | None, *names: str) -> bool:
     """As a look into `mentions(source, within).methods`, which most files then never need worked out."""
     is_spelled = any(name in source.index.by_name for name in names)
     return is_spelled and not mentions(source, within).methods.isdisjoint(names)

@@ -175,6 +175,10 @@ class Source:
         """The innermost plain `def` around the node."""
         return next((outer for outer in self.ancestors(node) if isinstance(outer, ast.FunctionDef)), None)
 
+    def loops_around(self, node: ast.AST) -> list[ast.For | ast.While]:
+        """Innermost first."""
+        return [outer for outer in self.ancestors(node) if isinstance(outer, (ast.For, ast.While))]
+
     def body_around(self, node: ast.AST) -> ast.AST:
         """The innermost function of any kind around the node, or else the module."""
         return next((outer for outer in self.ancestors(node) if isinstance(outer, FUNCTIONS)), self.tree)

@@ -92,7 +92,7 @@ def _is_walked_whole(trace: Trace, binder: ast.AST, read: ast.Name) -> bool:
     if isinstance(binder, ast.arg) or _assigned(source, binder):
         return True
     is_interruptible = any(hasattr(outer, "handlers") for outer in source.ancestors(binder))
-    loops = {outer for outer in source.ancestors(read) if isinstance(outer, (ast.For, ast.While))}
+    loops = set(source.loops_around(read))
     is_carried = getattr(binder, "lineno", 0) >= read.lineno and not loops.isdisjoint(
         source.ancestors(binder)
     )

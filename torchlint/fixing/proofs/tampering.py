@@ -50,7 +50,7 @@ def may_reach_a_caller(trace: Trace, read: ast.Name) -> bool:
     if value is None:
         return True
     statement = source.statement(value)
-    loops = [outer for outer in source.ancestors(read) if isinstance(outer, (ast.For, ast.While))]
+    loops = source.loops_around(read)
     inner_loops = [loop for loop in loops if loop not in set(source.ancestors(statement))]
     last = max(node.end_lineno or 0 for node in (read, *inner_loops))
     function = source.body_around(read)

@@ -34,6 +34,11 @@ class Run:
         self.branch: ast.stmt | None = None
         """The first statement of a hypothetical run."""
 
+    @property
+    def is_program(self) -> bool:
+        """A file runs as `__main__`, so no unseen caller came first."""
+        return self.kind in ("module", "script")
+
 
 class Event:
     """`Machine.emit` fills in these fields."""

@@ -15,6 +15,7 @@ from torchlint.model.core.facts import Entry, Options, visible
 from torchlint.model.core.grades import GUESSED, LOST, SEEN, Grade
 from torchlint.model.core.guards import FALSE, TRUE, Guard
 from torchlint.model.core.sites import Site
+from torchlint.syntax.calls import names_a_class
 from torchlint.syntax.source import Source
 
 RoleT = TypeVar("RoleT", bound="Role")
@@ -428,11 +429,11 @@ def gone_through(iterable: Value | None) -> Iterator[Value]:
 
 def is_instance_of_unseen_class(value: Value) -> bool:
     made = value.call if type(value) is Object and value.role is None else None
-    return made is not None and made.name.rpartition(".")[2][:1].isupper()
+    return made is not None and names_a_class(made.name)
 
 
 def is_unseen_class(value: Value) -> bool:
-    return type(value) is External and value.role is None and value.name.rpartition(".")[2][:1].isupper()
+    return type(value) is External and value.role is None and names_a_class(value.name)
 
 
 def is_tested_for(value: Value, *classes: str) -> bool:

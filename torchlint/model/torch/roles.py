@@ -6,6 +6,7 @@ from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 from typing import final
 
+from torchlint.knowledge import guesses
 from torchlint.knowledge.operations import Saves
 from torchlint.model.core.events import Event
 from torchlint.model.core.facts import Fact, Options
@@ -212,6 +213,10 @@ class Module(Role):
     @property
     def clues(self) -> tuple[str, ...]:
         return *self.value.clues, self.layer
+
+    @property
+    def is_named_as_a_loss(self) -> bool:
+        return guesses.LOSS.fits(*self.clues, self.value.cls.name if self.value.cls else "")
 
     def lineage(self, at: int | None = None) -> list[Module]:
         """Itself and all that held it at an event index; by default, now."""

@@ -189,7 +189,7 @@ def _run_by_name(s: TorchState, module: Module, call: Call) -> Value | None:
     if not is_unknown or not call.args:
         return None
     # Outside training, `encode` may as well split a text, or switch gradients off by itself.
-    trains = "backward" in mentions(call.site.source, call.site.function).methods
+    trains = calls_method(call.site.source, call.site.function, "backward")
     if not (guesses.GIVES_A_LOSS.fits(call.name) or (trains and guesses.RUNS_A_PART.fits(call.name))):
         return None
     return called(s, module, call, partial(_unseen_forward, s, module, call))

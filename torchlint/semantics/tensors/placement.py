@@ -240,7 +240,7 @@ def _emit(
     if not left_when & moved_when & s.m.path or default_device.may_be_set_elsewhere(s):
         return False
     supposed = not on_gpu(moved_places)
-    if (supposed or s.m.run.kind not in ("module", "script")) and default_device.may_be_set_by_a_user(s):
+    if (supposed or not s.m.run.is_program) and default_device.may_be_set_by_a_user(s):
         return False
     event = DevicesMet(
         operation,
