@@ -237,7 +237,8 @@ class KeptGraphs:
                 continue  # another call of the same code trains on the sum, and so needs it as it is
             start = event if isinstance(event, Operation) else term.history[0]
             later = (each for each in self.trace.after(event, Backward) if is_total or each not in own)
-            if any(not each.assumed and each.reached.get(start) for each in later):
+            needed = (start, *(term.history[:1] if used is None else ()))
+            if any(not each.assumed and any(map(each.reached.get, needed)) for each in later):
                 continue
             if (used is not None and not used.retains_graph) or not self._may_be_used(event, start):
                 yield Kept(event, term.tensor, is_total, used)

@@ -184,6 +184,8 @@ def _kept_models(trace: Trace) -> Iterator[Finding]:
         if not _is_improvement(trace, statement, named=named):
             continue
         for guard, module in found:
+            if module.built and any(each.statement is statement for each in module.built.site.stack()):
+                continue  # a copy of its own, which may well be trained further
             change = _trains_on(trace, module, store)
             restored = any(load.owner.role is module for load in trace.after(store, StateLoaded))
             if not change or restored or not trace.proves(store.guard & guard, change):

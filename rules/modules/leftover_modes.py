@@ -185,6 +185,10 @@ def _can_return_between(first: Site, second: Site) -> bool:
     return any(first.line < node.lineno < second.line for node in returns)
 
 
+def gives_back_the_mode(change: ModeSet) -> bool:
+    return bool(change.training) and bool(_mode_tests(change.guard & change.training, change.module))
+
+
 def _mode_tests(guard: Guard, module: Module) -> frozenset[Atom]:
     """As in `if was_training: model.train()` and `model.train(was_training)`."""
     return frozenset(

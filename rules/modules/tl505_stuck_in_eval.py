@@ -14,6 +14,7 @@ from torchlint.api import (
     Site,
     Trace,
     finding_at,
+    roles,
     rule,
 )
 
@@ -30,8 +31,8 @@ def check(trace: Trace) -> Iterator[Finding]:
     stuck: dict[ast.AST, tuple[ModeSet, ModuleCalled]] = {}
     on_purpose: dict[Module, list[ModeSet]] = {}
     trained = {(_route(call), call.module): found for call, found in uses.differentiated.items()}
-    for call in uses.calls:
-        backwards = uses.differentiated.get(call, [])
+    for call, outermost in _calls_of_models(trace):
+        backwards = uses.differentiated.get(outermost, [])
         earlier = trained.get((_route(call), call.module))
         if not backwards and earlier and call.guard.implies(call.grad_enabled):
             # A model that returns its loss only in training mode gives the backward pass nothing.
@@ -71,7 +72,23 @@ def check(trace: Trace) -> Iterator[Finding]:
         )
         related = [Related(change.site, "eval mode is set here")]
         related += [Related(frame, "this call leaves it in eval mode") for frame in _way_to(change, site)[1:]]
-        yield from finding_at(trace, site, message, related, mode_repairs.train_again(change, call, site))
+        fix = mode_repairs.train_again(change, call, site) if call.outer is None else None
+        yield from finding_at(trace, site, message, related, fix)
+
+
+def _calls_of_models(trace: Trace) -> Iterator[tuple[ModuleCalled, ModuleCalled]]:
+    """Each with the outermost call. A harness that only adds the loss leaves the mode to the models in it."""
+    uses = trace.shared(module_use.Uses)
+    switched = {each.module for each in trace.all(ModeSet)}
+    for call in uses.calls:
+        yield call, call
+        harness = call.module.unwrapped()
+        if call not in uses.differentiated or not harness.built or not switched.isdisjoint(harness.lineage()):
+            continue
+        given = {each for value in harness.built.values() for _, each in roles(value, Module)} & switched
+        for inner in uses.within(call) if given else ():
+            if isinstance(inner, ModuleCalled) and inner.module in given:
+                yield inner, call
 
 
 def _not_meant_for(trace: Trace, change: ModeSet, call: ModuleCalled) -> ModeSet | None:

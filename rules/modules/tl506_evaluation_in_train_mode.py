@@ -4,10 +4,29 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from torchlint.api import Finding, Module, ModuleCalled, Related, Site, Trace, finding_at, rule
+from torchlint.api import (
+    Finding,
+    ModeSet,
+    Module,
+    ModuleCalled,
+    Related,
+    Site,
+    Trace,
+    UnseenCall,
+    finding_at,
+    rule,
+)
 
-from ..shared import module_use
-from . import active_layers, evaluations, looped_data, mode_repairs, train_mode_uses, unseen_layers
+from ..shared import layer_kinds, module_use
+from . import (
+    active_layers,
+    evaluations,
+    leftover_modes,
+    looped_data,
+    mode_repairs,
+    train_mode_uses,
+    unseen_layers,
+)
 
 _DAMAGE = {
     "dropout": "its dropout makes the results random",
@@ -27,7 +46,7 @@ class _Evaluation(NamedTuple):
 @rule("TL506", "evaluation-in-train-mode", "error")
 def check(trace: Trace) -> Iterator[Finding]:
     found: dict[tuple[Module | None, ast.AST], _Evaluation] = {}
-    for each in _in_train_mode(trace):
+    for each in (*_in_train_mode(trace), *_in_its_callers_mode(trace)):
         model, block = each.call.module.lineage()[-1], evaluations.whole_block(each.site)
         # Which of several unseen models has such a layer is not known, so they share one finding.
         key = (None, each.site.function or block) if each.effect == "unseen" else (model, block)
@@ -80,3 +99,22 @@ def _in_train_mode(trace: Trace) -> Iterator[_Evaluation]:
             continue
         note = "the script sets its mode here" if effect == "unseen" else f"the {effect} is here"
         yield _Evaluation(call, site, effect, reason, [Related(layer, note)])
+
+
+def _in_its_callers_mode(trace: Trace) -> Iterator[_Evaluation]:
+    """A function that gives back the mode it found expects to find training mode, and never leaves it."""
+    for change in trace.all(ModeSet):
+        if change.run.is_program or not leftover_modes.gives_back_the_mode(change):
+            continue
+        others = (each for each in trace.before(change, ModeSet) if each.module.overlaps(change.module))
+        given = (value for each in trace.before(change, UnseenCall) for value in each.call.values())
+        if any(others) or change.module.value in given:
+            continue
+        for call in trace.before(change, ModuleCalled):
+            is_own = call.module is change.module and call.site.caller is change.site.caller
+            if not is_own or call.guard.meets(call.grad_enabled) or not evaluations.is_read(call, call.site):
+                continue
+            effect, layer = active_layers.active_layer(trace, call, call.guard)
+            if layer is not None or not layer_kinds.is_fully_seen(call.module):
+                reason = [Related(change.site, "its mode is given back here, though nothing changed it")]
+                yield _Evaluation(call, call.site, effect or "unseen", reason, [])

@@ -19,6 +19,7 @@ from torchlint.api import (
     Tensor,
     Trace,
     UnseenCall,
+    clues,
     constant,
     guesses,
     mentions,
@@ -111,7 +112,7 @@ def _is_beside_a_trained_call(trace: Trace, call: ModuleCalled) -> bool:
     if caller is None or backward is None or backward.iteration not in call.iterations:
         return False
     return caller not in backward.site.stack() and any(
-        (other.module is call.module or backward in uses.differentiated.get(other, ()))
+        backward in uses.differentiated.get(other, (backward,) if other.module is call.module else ())
         and other.guard.implies(other.grad_enabled)
         and module_use.caller_outside(other).caller is caller
         for other in uses.calls
@@ -144,7 +145,15 @@ def _repeats(call: ModuleCalled, trained: ModuleCalled) -> bool:
         return False
     is_over_batches = call.iteration is not None and _is_over_data(call.iteration.loop)
     is_in_every_pass = trained.guard.implies(call.guard & call.grad_enabled)
-    return trained.call.args == call.call.args or (is_over_batches and is_in_every_pass)
+    is_same = trained.call.args == call.call.args and not _picks_held_out_rows(call.site)
+    return is_same or (is_over_batches and is_in_every_pass)
+
+
+def _picks_held_out_rows(site: Site) -> bool:
+    """One graph holds all the splits, which `out[data.val_mask]` tells apart."""
+    later = (each for each in site.source.block(site.statement) if each.lineno >= site.statement.lineno)
+    picks = (node.slice for each in later for node in ast.walk(each) if isinstance(node, ast.Subscript))
+    return any(guesses.EVALUATION_DATA.fits(*clues(site.source, each)) for each in picks)
 
 
 def _is_over_data(loop: Loop) -> bool:

@@ -253,6 +253,7 @@ def loose_layers(trace: Trace, holding: Holding) -> Iterator[Module]:
             or layer.built_in is not holder.built_in
             or layer.holds(holder)
             or care.is_deliberate(layer)
+            or _is_a_snapshot(layer, holding)
         ):
             continue
         registered = care.handed_over(layer, holding)
@@ -268,6 +269,14 @@ def loose_layers(trace: Trace, holding: Holding) -> Iterator[Module]:
                 registered = guard
         if guard & holding.made.guard & ~registered:
             yield layer
+
+
+def _is_a_snapshot(layer: Module, holding: Holding) -> bool:
+    """A method keeps a copy of one of the module's own layers as it is then, as for an earlier task."""
+    if layer.copy_of is None or layer.built is None:
+        return False
+    is_late = all(getattr(each.function, "name", "") != "__init__" for each in layer.built.site.stack())
+    return is_late and holding.module in (link.parent for link in layer.copy_of.parents)
 
 
 def _is_passing_container(container: Module, holder: Module) -> bool:

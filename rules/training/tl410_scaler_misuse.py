@@ -153,6 +153,8 @@ def _scaling_behind(updates: Updates, user: Clipped | Stepped) -> LossScaled | N
         if not isinstance(backward, Backward) or updates.meet(backward, subject) is False:
             continue
         for cause in scaling.scalings(trace, backward):
+            if isinstance(user, Stepped) and cause.scaler.value.owner is user.optimizer.value:
+                continue  # a wrapper that has the scaler steps through it
             together = scaling.coincide(trace, cause, user) and scaling.coincide(trace, backward, user)
             active = trace.possible(cause, backward, user, cause.scaler.enabled)
             if together and active and not any(map(may_unscale, updates.between(cause, user))):

@@ -51,10 +51,8 @@ def check(trace: Trace) -> Iterator[Finding]:
         # One that holds no module fits an input, through a network that is meant to stay.
         optimizers = _all_optimizers(trace, step) if built.modules else []
         for backward in updates.sources(step)[-1:] if optimizers else ():
-            layer = next(
-                (each for each in _layers(trace, backward) if _is_left_out(trace, each, built, optimizers)),
-                None,
-            )
+            loose = (each for each in _layers(trace, backward) if not _is_held(each, backward, optimizers))
+            layer = next((each for each in loose if _is_left_out(trace, each, built, optimizers)), None)
             if layer is not None and layer.built is not None and layer.built.node not in judged:
                 judged.add(layer.built.node)
                 message = (
@@ -110,12 +108,17 @@ def _learner(operation: Operation, weight: Operand) -> Module | None:
     return owner if is_random and owner is not None and _is_in_a_loss(owner) else None
 
 
+def _is_held(layer: Module, backward: Backward, optimizers: list[Optimizer]) -> bool:
+    """Another layer may take its place in the model later, as a new head does for each task."""
+    around = {*layer.lineage(), *layer.lineage(backward.index)}
+    held = (each.module for optimizer in optimizers for each in optimizer.held)
+    return any(each is not None and (each.stands_for or each).unwrapped() in around for each in held)
+
+
 def _is_left_out(trace: Trace, layer: Module, built: OptimizerBuilt, optimizers: list[Optimizer]) -> bool:
     around = layer.lineage()
     top = around[-1]
     held = [each.module for optimizer in optimizers for each in optimizer.held]
-    if any(each is not None and (each.stands_for or each).unwrapped() in around for each in held):
-        return False
     # What is built late, or lies in a plain list, is another rule's.
     made_in = getattr(top.built.site.function, "name", "") if top.built is not None else ""
     is_member = made_in in ("__init__", "forward") and not any(each and top.holds(each) for each in held)

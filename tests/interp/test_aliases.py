@@ -5,7 +5,7 @@ import pytest
 import torchlint
 
 SCRIPT = """\
-import argparse, contextlib, copy, dataclasses, functools, itertools, random
+import argparse, contextlib, copy, dataclasses, functools, itertools, random, weakref
 import torch
 from torch import nn
 
@@ -78,6 +78,62 @@ WAYS = {
     "one of several patterns": (
         "net = load()",
         "match 'test':\n    case 'val' | 'test':\n        net.eval()",
+        "net",
+    ),
+    "a pattern of a sequence": (
+        "net = load()",
+        "match net, 'test':\n    case m, 'fit':\n        pass\n    case m, 'test':\n        m.eval()",
+        "net",
+    ),
+    "a weak reference": ("net = load()\nweak = weakref.ref(net)", "weak().eval()", "net"),
+    "code in a string": ("net0 = load()", "exec(f'net{random.choice([0])}.eval()')", "net0"),
+    "a method that is patched into the class": (
+        HOLDER.format("", "    def rest(self):\n        pass")
+        + "\nHolder.rest = lambda self: self.net.eval()",
+        "held.rest()",
+        "held.net",
+    ),
+    "an own __setattr__": (
+        HOLDER.format(
+            "",
+            "    def __setattr__(self, name, value):\n        super().__setattr__(name, value)\n"
+            "        if name == 'learns':\n            self.net.train(value)",
+        ),
+        "held.learns = False",
+        "held.net",
+    ),
+    "a descriptor": (
+        "class Switch:\n    def __set__(self, owner, on):\n        owner.net.train(on)\n"
+        + HOLDER.format("", "    learns = Switch()"),
+        "held.learns = False",
+        "held.net",
+    ),
+    "a metaclass": (
+        "class Meta(type):\n    def __call__(cls, net):\n        net.eval()\n"
+        "class Asleep(metaclass=Meta):\n    pass\nnet = load()",
+        "Asleep(net)",
+        "net",
+    ),
+    "a function that dispatches by class": (
+        "@functools.singledispatch\ndef rest(x):\n    pass\n"
+        "@rest.register\ndef _(x: nn.Module):\n    x.eval()\nnet = load()",
+        "rest(net)",
+        "net",
+    ),
+    "a library's callbacks": (
+        "import vendor\nnet = load()\ncallbacks = vendor.Callbacks(net)\nnet.train()\n"
+        "net(torch.ones(4)).sum().backward()",
+        "callbacks.on_validation_start()",
+        "net",
+    ),
+    "a switch that is handed over": (
+        "import vendor\nnet = load()",
+        "vendor.subscribe(net.eval)\nnet.train()\nnet(torch.ones(4)).sum().backward()\nvendor.fire()",
+        "net",
+    ),
+    "a hook": (
+        "net = load()",
+        "net.register_forward_pre_hook(lambda net, _: net.train(torch.is_grad_enabled()) and None)",
         "net",
     ),
 }

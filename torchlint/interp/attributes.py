@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from functools import partial
 from typing import TYPE_CHECKING, final
 
-from torchlint.interp import calls, names, namespaces
+from torchlint.interp import calls, names, namespaces, protocols
 from torchlint.model.core.events import Stored
 from torchlint.model.core.guards import TRUE
 from torchlint.model.core.values import Bound, Choice, Class, Const, External, Function, Object, Unit, Value
@@ -105,11 +105,23 @@ def stored(m: Machine, holder: Object, name: str, node: ast.AST) -> Value | None
         if value is not None:
             return value
     if holder.cls is not None:
+        if name in m.patched and (patch := _patch(m, holder.cls, name)) is not None:
+            return m.fork(patch, lambda one: _bound(m, one, holder, node) or one)
         return _bound(m, holder.cls.lookup(name), holder, node)
     if type(holder) is Class:
         return _bound(m, holder.lookup(name), holder, node)
     if type(holder) is Super:
         return _bound(m, holder.lookup(name), holder.instance, node)
+    return None
+
+
+def _patch(m: Machine, cls: Class, name: str) -> Value | None:
+    """What was assigned to the class, or to the base that it would inherit the name from."""
+    for base in cls.mro:
+        if base.attributes and name in base.attributes:
+            return m.read(base.attributes[name])
+        if name in base.scope.names:
+            break
     return None
 
 
@@ -162,6 +174,10 @@ def write(m: Machine, holder: Value, name: str, value: Value, node: ast.AST) -> 
     if type(declared) is Function and declared.setter and (holder.role is None or value.role is None):
         calls.call_with(m, declared.setter, [holder, value], node)
         return
+    if holder.cls is not None and value.role is None:
+        protocols.assign(m, holder, name, value, node)
+    elif type(holder) is Class and type(value) is Function:
+        m.patched.add(name)
     if m.library.set_attribute(holder, name, value, node):
         return
     if type(value) is not Const or holder.role is not None:
@@ -183,6 +199,8 @@ def put(m: Machine, holder: Object, key: Hashable, value: Value, node: ast.AST) 
         inherited = holder.cls.lookup(key) if holder.cls and isinstance(key, str) else None
         if isinstance(inherited, Const):
             table[key] = (TRUE, inherited, None)
+        elif type(holder) is Class and type(method := holder.lookup(str(key))) is Function:
+            table[key] = (TRUE, method, None)
         elif holder.cls is None and (
             not getattr(holder.role, "certain", holder.role) or (holder.parts and key in holder.parts)
         ):

@@ -76,6 +76,9 @@ def define_class(m: Machine, node: ast.ClassDef) -> None:
     statements.execute(m, node.body)
     frame.scope, m.path = outer, start
     cls = Class(node, body, bases)
+    for keyword in node.keywords:
+        if keyword.arg == "metaclass" and type(made_by := expressions.evaluate(m, keyword.value)) is Class:
+            cls.metaclass = made_by
     for _, member, _ in body.names.values():
         if type(member) is Function and member.owner_class is None and member.definition in node.body:
             member.owner_class = cls

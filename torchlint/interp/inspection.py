@@ -223,9 +223,11 @@ def only_sets_its_target(node: ast.AST) -> bool:
 
 @kept_with_node
 def is_abstract(node: ast.AST, source: Source) -> bool:
-    """Whether a function only stands in for one that a subclass supplies."""
+    """Whether a function only stands in for one that a subclass, or a registration, supplies."""
     if not isinstance(node, ast.FunctionDef):
         return False
+    if any(last_name(each).startswith("singledispatch") for each in node.decorator_list):
+        return True
     body = [
         statement
         for statement in node.body

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING
 
-from torchlint.interp import attributes, calls, definitions
+from torchlint.interp import attributes, calls, definitions, protocols
 from torchlint.model.core.guards import TRUE, Guard
 from torchlint.model.core.settings import has_settings
 from torchlint.model.core.values import Bound, Call, Class, Const, Function, Object, Value
@@ -26,6 +26,8 @@ def blank(m: Machine, cls: Class, node: ast.AST) -> Instance:
 
 
 def instantiate(m: Machine, cls: Class, call: Call) -> Value:
+    if (maker := protocols.maker(m, cls)) is not None:
+        return calls.invoke(m, maker, call)
     if cls.lookup("__new__") is not None:
         return calls.unseen(m, call, None)
     if len(call.args) == 1 and not call.keywords and has_settings(call.args[0]) and _is_dotted_dict(cls):

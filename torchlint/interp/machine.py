@@ -161,6 +161,8 @@ class Machine:
         """Of the functions that have a cache, by their arguments."""
         self.passing_through: set[Value] = set()
         """The decorators that gave a function back as it was."""
+        self.patched: set[str] = set()
+        """The names under which a function was assigned to some class."""
         self.takes_settings = True
         """False for a walk that goes by no config, default or candidate, on which a proof may rest."""
         self.switches: dict[ast.AST, Object] = {}

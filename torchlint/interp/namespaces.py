@@ -8,7 +8,17 @@ import sys
 from functools import partial
 from typing import TYPE_CHECKING
 
-from torchlint.interp import attributes, budgets, containers, inspection, items, names, operators, picks
+from torchlint.interp import (
+    attributes,
+    budgets,
+    containers,
+    escapes,
+    inspection,
+    items,
+    names,
+    operators,
+    picks,
+)
 from torchlint.model.core.guards import TRUE
 from torchlint.model.core.settings import ANY, Default, readings
 from torchlint.model.core.values import (
@@ -20,6 +30,7 @@ from torchlint.model.core.values import (
     Function,
     Mapping,
     Object,
+    Scope,
     Unit,
     Value,
     constant,
@@ -42,15 +53,16 @@ def view_of(holder: Object, node: ast.AST) -> Object:
 
 def attribute(m: Machine, holder: Value, name: Value, node: ast.AST) -> Value | None:
     """The one that `name` names, as far as constants, settings or the module's contents tell."""
-    if isinstance(constant(name), str):
-        return attributes.read(m, holder, constant(name), node)
+    if isinstance(text := constant(name), str):
+        is_absent = type(holder) is External and not text.isidentifier()
+        return None if is_absent else attributes.read(m, holder, text, node)
     if type(holder) is Unit:
         if holder.source is not None and m.library.holds_models(holder.source.path):
             name = picks.naming_any_model(name, node)
         return picks.pick(m, name, node, partial(_offered, m, holder), partial(_defined, m, holder))
     if type(holder) is External:
         typical = partial(m.library.typical_members, holder.name)
-        return picks.pick(m, name, node, typical, lambda one: attributes.read(m, holder, one, node))
+        return picks.pick(m, name, node, typical, lambda one: attribute(m, holder, Const(one), node))
     if isinstance(holder, Object) and holder.cls is not None:
         picked = picks.pick(m, name, node, list, lambda one: attributes.stored(m, holder, one, node))
         return picked or _numbered(m, holder, name, node)
@@ -141,6 +153,20 @@ def open_to_overrides(m: Machine, holder: Value) -> None:
             options = Object()
             options.given = ((TRUE, {name: Default(entry[1].value)}),)
             m.put(table, name, attributes.part(options, name, m.frame.source.tree), TRUE)
+
+
+def release_named(m: Machine, code: Value, call: Call) -> None:
+    """Code in a string may do anything to the variables whose names it spells, also in part."""
+    texts = (text for _, text in readings(code) if isinstance(text, str))
+    words = {word for text in texts for word in re.findall(rf"(?:\w|{ANY})+", text) if word.strip(ANY)}
+    spelled = re.compile("|".join(re.sub(f"{ANY}+", r"\\w*", word) for word in words))
+    call.inner_names = words
+    scope: Scope | None = m.frame.scope
+    while scope is not None:
+        for name, entry in list(scope.names.items()):
+            if spelled.fullmatch(str(name)) and isinstance(value := m.read(entry), Value):
+                escapes.escape(m, value, call)
+        scope = scope.parent
 
 
 def local_variables(m: Machine, node: ast.AST) -> Value:

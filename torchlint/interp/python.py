@@ -309,6 +309,8 @@ def _eval(m: Machine, call: Call) -> Value | None:
 def _exec(m: Machine, call: Call) -> None:
     if m.frame.scope.parent is None:
         namespaces.open_to_overrides(m, m.frame.scope.unit)
+    for text in call.args[:1]:
+        namespaces.release_named(m, text, call)
 
 
 @_function("importlib.import_module", "__import__")
@@ -560,6 +562,16 @@ def _update_wrapper(m: Machine, call: Call) -> Value | None:
 @_function("functools.wraps")
 def _wraps(m: Machine, call: Call) -> Value:
     return Bound(names.external(m, "functools.update_wrapper"), [])
+
+
+@_function("weakref.proxy")
+def _proxy(m: Machine, call: Call) -> Value | None:
+    return call.get(0)
+
+
+@_function("weakref.ref")
+def _reference(m: Machine, call: Call) -> Value | None:
+    return Bound(names.external(m, "weakref.proxy"), call.args[:1]) if call.args else None
 
 
 @_function("typing.cast")

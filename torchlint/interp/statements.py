@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
-from functools import reduce
-from operator import or_
+from functools import partial, reduce
+from operator import and_, or_
 from typing import TYPE_CHECKING, Any
 
 from torchlint.interp import assignments, conditions, definitions, expressions, loops, managers, names
 from torchlint.model.core.guards import FALSE, TRUE, AtomKind, Guard
 from torchlint.model.core.sight import Visit
-from torchlint.model.core.values import NONE, Const, Object, Value
+from torchlint.model.core.values import NONE, Const, Object, Sequence, Value
 
 if TYPE_CHECKING:
     from torchlint.interp.machine import Machine
@@ -220,6 +220,11 @@ def _pattern(m: Machine, pattern: ast.pattern, subject: Value) -> Guard:
         if pattern.name:
             names.bind(m, pattern.name, subject)
         return _pattern(m, pattern.pattern, subject) if pattern.pattern else TRUE
+    parts = subject.plain() if type(subject) is Sequence and subject.kind in ("list", "tuple") else None
+    if isinstance(pattern, ast.MatchSequence) and parts and ast.MatchStar not in map(type, pattern.patterns):
+        if len(parts) != len(pattern.patterns):
+            return FALSE
+        return reduce(and_, map(partial(_pattern, m), pattern.patterns, parts))
     for inner in ast.walk(pattern):
         if isinstance(inner, (ast.MatchAs, ast.MatchStar)) and inner.name:
             part = Object(inner)

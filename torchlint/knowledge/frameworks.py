@@ -1,5 +1,6 @@
 """What training frameworks do on a script's behalf, and where models come from."""
 
+import re
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import NamedTuple
@@ -32,6 +33,9 @@ HOOKS = _FORMS["hook"]
 
 MODELS = _FORMS["model"]
 """By top-level package and last name."""
+MODEL_CLASS = re.compile(
+    r"Model(For\w+|WithLMHead|WithProjection)?$|[a-z\d]For[A-Z]|^Autoencoder|^EfficientNet$"
+)
 
 KIND_BY_NAME = {name: kind for kind, name in _FORMS["name"]}
 """Variables and annotations that say what an unknown object is."""

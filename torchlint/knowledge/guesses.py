@@ -223,6 +223,10 @@ PREDICTS = Guess("(^|_)(predict|inference)$")
 SWITCHES_MODE = Guess(
     "^(train|eval)$|(^|_)(set|to|switch)_(train|eval|mode)|freez|^(evaluate|validate|test|fit)$"
 )
+STARTS_A_PHASE = Guess(
+    rf"{SWITCHES_MODE.pattern}|^(on|before|after|begin|start|end)_(train|eval|val|test)",
+    unless="batch|step|iter",
+)
 USES_GRADIENTS = Guess("^(step|backward|update)$|grad(?<!no_grad)|optimi|unscale")
 MAY_DIFFERENTIATE = Guess("backward|grad|step|optim|train|learn|attack|jacob|hess|saliency|attribut|scale")
 MAY_TOUCH_GRADIENTS = Guess(

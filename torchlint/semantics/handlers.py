@@ -21,7 +21,7 @@ ORDER = (
     *("frameworks.programs", "frameworks.trainers", "frameworks.accumulation", "frameworks.timm_models"),
     *("frameworks.library_models", "frameworks.profilers", "frameworks.saved_state", "tensors.grad_mode"),
     *("frameworks.fvcore_registries", "frameworks.library_layers", "frameworks.own_classes"),
-    "frameworks.ignite_engines",
+    *("frameworks.ignite_engines", "frameworks.dgl_graphs"),
     *("training.loaders", "training.datasets", "modules.module_building", "training.schedulers"),
     "training.seeds",
     # A wrapper answers last: only for what the module in it has not.

@@ -182,7 +182,8 @@ def is_instance(value: Value, class_name: str) -> bool | None:
         if role.layer == name:
             return True
         settled = role.built is not None and role.layer != PREPARED and (bool(role.layer) or not role.opaque)
-        return False if class_name.startswith("builtins.") or (settled and not name.startswith("_")) else None
+        may_derive = name.startswith("_") and bool(role.layer)  # as from `_BatchNorm`
+        return False if class_name.startswith("builtins.") or (settled and not may_derive) else None
     if isinstance(value, (Const, Sequence, Mapping)) and class_name.startswith(("torch.", "numpy.")):
         return False
     return None

@@ -3,6 +3,7 @@
 import re
 from functools import cache
 
+from torchlint.knowledge.frameworks import MODEL_CLASS, MODELS
 from torchlint.knowledge.legacy import legacy_apis
 from torchlint.syntax.names import star_exports
 
@@ -82,5 +83,7 @@ def _shortest(name: str) -> str:
 def unbound(name: str, star_packages: list[str]) -> str | None:
     for package in reversed(star_packages):
         if package.startswith("torch") and name in star_exports().get(package, ()):
+            return f"{package}.{name}"
+        if (package, "from_pretrained") in MODELS and MODEL_CLASS.search(name):
             return f"{package}.{name}"
     return _CONVENTIONS.get(name)

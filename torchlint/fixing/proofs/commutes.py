@@ -223,8 +223,7 @@ def _leaves(source: Source, node: ast.AST, passed: Region) -> bool:
         error = calls.last_name(getattr(node.exc, "func", node.exc) or node)
         return not error.endswith(("Error", "Exception"))
     if isinstance(node, (ast.Break, ast.Continue)):
-        loop = next(outer for outer in source.ancestors(node) if isinstance(outer, (ast.For, ast.While)))
-        return loop not in passed.nodes
+        return not any(loop in passed.nodes for loop in source.loops_around(node)[:1])
     if isinstance(node, (ast.Return, ast.Yield, ast.YieldFrom)):
         return node in passed.own
     # An import runs code, which may choose the GPU. The others bind names, or swallow errors.

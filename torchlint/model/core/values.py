@@ -276,6 +276,8 @@ class Function(Object):
 
 @final
 class Class(Object):
+    metaclass: Class | None = None
+
     def __init__(self, node: ast.ClassDef, scope: Scope, bases: list[Value]) -> None:
         self.node = self.definition = node
         self.hint = self.name = node.name

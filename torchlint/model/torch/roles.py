@@ -186,6 +186,8 @@ class Module(Role):
     pretrained = False
     exposed = False
     """Somewhere the program reads or sets its weights by hand."""
+    is_steered = False
+    """Code that we do not follow may switch its mode at any time."""
     trainable: Guard = TRUE
     frozen: Guard = FALSE
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from torchlint.interp import conditions
-from torchlint.knowledge.frameworks import ANY_FAMILY, FAMILIES, MODELS, is_foreign
+from torchlint.knowledge.frameworks import ANY_FAMILY, FAMILIES, MODEL_CLASS, MODELS, is_foreign
 from torchlint.model.core.guards import Guard
 from torchlint.model.core.settings import has_settings, usual
 from torchlint.model.core.values import NO, Call, Class, External, Object, Value, constant, roles
@@ -17,9 +17,6 @@ from torchlint.semantics.registry import observer_of, unseen
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import devices, locations, precision
 
-MODEL_CLASS = re.compile(
-    r"Model(For\w+|WithLMHead|WithProjection)?$|[a-z\d]For[A-Z]|^Autoencoder|^EfficientNet$"
-)
 _HEAD_OF_AN_ENCODER = re.compile(
     "For((Token|Sequence)Classification|MultipleChoice|QuestionAnswering|MaskedLM)$"
 )

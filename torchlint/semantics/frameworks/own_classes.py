@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 
 from torchlint.interp import instances, parameters
-from torchlint.knowledge.frameworks import MODELS, is_foreign
+from torchlint.knowledge.frameworks import MODEL_CLASS, MODELS, is_foreign
 from torchlint.model.core.values import Call, Class, Function, Object, Value
 from torchlint.model.torch.roles import Module
 from torchlint.semantics.frameworks import framework_objects, library_models
@@ -54,7 +54,7 @@ def _from_checkpoint(s: TorchState, cls: Object, call: Call) -> Value | None:
 
 def _loads_models(base: str) -> bool:
     source = MODELS.get((base.partition(".")[0], "from_pretrained"))
-    is_model = library_models.MODEL_CLASS.search(base) or base.endswith(("ModelMixin", "ModelHubMixin"))
+    is_model = MODEL_CLASS.search(base) or base.endswith(("ModelMixin", "ModelHubMixin"))
     return source is not None and source.effect == "eval" and bool(is_model) and not is_foreign(base)
 
 

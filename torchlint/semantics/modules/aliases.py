@@ -13,13 +13,18 @@ def may_be_behind(unknown: Module) -> Iterator[Module]:
     """Nothing for a module whose own making was seen."""
     if unknown.value.cls is not None or unknown.layer or unknown.copy_of or unknown.is_from_library:
         return
-    origins, seen = [unknown.value], {unknown.value}
+    yield from within_reach_of(unknown.value)
+
+
+def within_reach_of(unknown: Object) -> Iterator[Module]:
+    """Those that it was made from, and that what it was made from holds."""
+    origins, seen = [unknown], {unknown}
     for origin in origins:
         for each in _got_from(origin):
             if each not in seen:
                 seen.add(each)
                 origins += [each] if _is_unknown(each) else []
-    yield from _held_by(seen - {unknown.value})
+    yield from _held_by(seen if unknown.role is None else seen - {unknown})
 
 
 def _is_unknown(value: Object) -> bool:

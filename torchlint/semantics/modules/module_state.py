@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from itertools import pairwise
 
-from torchlint.interp import conditions
+from torchlint.interp import conditions, forgetting
 from torchlint.knowledge import guesses
 from torchlint.knowledge.harmless import only_calls_modules
 from torchlint.model.core.events import Escaped
@@ -69,7 +69,7 @@ def set_mode(s: TorchState, module: Module, training: Guard, site: Site) -> None
     for guard, mode in ((training, True), (~training, False)):
         m.path = start & guard
         for part in module.subtree() if m.path else ():
-            m.write(part.training, mode, None)
+            m.write(part.training, None if part.is_steered else mode, None)
     m.path = start
     for part in module.subtree():
         if _has_own_train(part) and (part is not module or m.frame.receiver is not module.value):
@@ -208,6 +208,37 @@ def _call_by_name(s: TorchState, call: Call, receiver: Value | None, result: Obj
         for _, module in roles(callee.owner, Module):
             forget_mode(s, module)
     return None
+
+
+@unseen
+def _switch_through_a_holder(s: TorchState, call: Call, receiver: Value | None, result: Object) -> None:
+    """`callbacks.on_validation_start()`, where `callbacks` is a library's and was given the model."""
+    if type(receiver) is Object and receiver.role is None and guesses.STARTS_A_PHASE.fits(call.name):
+        for module in aliases.within_reach_of(receiver):
+            s.m.emit(Escaped(module, call), call.site)
+            forget_mode(s, module)
+
+
+@unseen
+def _hand_over_a_switch(s: TorchState, call: Call, receiver: Value | None, result: Object) -> None:
+    """`events.subscribe("epoch", model.train)`."""
+    for value in call.values():
+        if type(value) is Object and value.key in ("train", "eval") and value.role is None:
+            for _, module in roles(value.owner, Module):
+                _give_up_mode(s, module)
+
+
+@method(Module, "register_forward_pre_hook")
+def _hook_a_switch(s: TorchState, module: Module, call: Call) -> None:
+    hook = call.get(0, "hook")
+    if type(hook) is Function and guesses.SWITCHES_MODE.fits(*forgetting.names_within(hook, None)):
+        _give_up_mode(s, module)
+
+
+def _give_up_mode(s: TorchState, module: Module) -> None:
+    forget_mode(s, module)
+    for part in module.subtree():
+        s.m.change(part, "is_steered", True)
 
 
 @getter(Module, "training")
