@@ -32,6 +32,7 @@ from torchlint.api import (
 )
 
 from ..shared import layer_kinds, module_use
+from . import evaluations
 
 _STEPS_TRIED = 4
 
@@ -118,9 +119,11 @@ def _was_training(trace: Trace, call: ModuleCalled, is_held: bool) -> bool:
     first = next(
         (other for other in uses.calls if other.module is call.module and other in uses.differentiated), call
     )
-    return (first.guard & ~first.in_eval_mode and (is_held or _is_only_one_switched(trace, call))) or any(
-        change.training for change in uses.mode_changes(call)
-    )
+    if first.guard & ~first.in_eval_mode and (is_held or _is_only_one_switched(trace, call)):
+        return True
+    if is_held and uses.mode_changes(first) and evaluations.is_left_by_another_evaluation(trace, first):
+        return True  # it was scored once before training began
+    return any(change.training for change in uses.mode_changes(call))
 
 
 def _is_only_one_switched(trace: Trace, call: ModuleCalled) -> bool:

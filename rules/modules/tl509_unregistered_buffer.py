@@ -26,7 +26,9 @@ def check(trace: Trace) -> Iterator[Finding]:
         if not isinstance(stored, Stored):
             continue
         moves = module_moves(trace, meeting, roles(stored.holder, Module)[0][1])
-        if not moves and not unmoved.supposed:
+        # Callers that are not in view move a model whose own code puts a tensor on a GPU.
+        is_callers = meeting.run.kind == "method" and meeting.forward is not None
+        if not (moves or unmoved.supposed or is_callers):
             continue
         message = (
             f"`{stored.site.code}` is a plain attribute, so it stays on the CPU when the module moves "

@@ -29,6 +29,7 @@ from torchlint.api import (
     UnseenCall,
     Value,
     Write,
+    alternatives,
     calls,
     contents,
     gone_through,
@@ -87,6 +88,9 @@ class Uses:
     def graph_kept(self) -> set[ModuleCalled]:
         """Calls whose graph goes to a caller that we cannot see, or to an attribute."""
         values = [run.result for run in self.trace.runs if run.result is not None and not run.hypothetical]
+        # A call that the walk skipped may have made it forget what a dict of results holds.
+        returned = {each for value in values for _, each in alternatives(value) if type(each) is Mapping}
+        values += [event.value for event in self.trace.all(Stored) if event.holder in returned]
         values += [
             event.value
             for event in self.trace.all(Stored)

@@ -162,8 +162,8 @@ class _Search:
         self.held: dict[Value, list[Stored]] = defaultdict(list)
         self.set_on_others: set[object] = set()
         self.buffers = {
-            (member.module.value, member.name)
-            for member in trace.all(MemberSet)
+            (member.module.value, member.name): member
+            for member in reversed(trace.all(MemberSet))
             if isinstance(member.site.node, ast.Call)
             and calls.last_name(member.site.node.func) == "register_buffer"
         }
@@ -332,10 +332,16 @@ class _Search:
             for node in source.nodes(ast.Subscript)
         )
 
+    def _is_a_buffer(self, stored: Stored) -> bool:
+        """What a constructor leaves as a plain attribute, no other method can register."""
+        assert stored.holder is not None
+        first = self.buffers.get((stored.holder, str(stored.key)))
+        return first is not None and not (stored.run.kind == "class" and first.run.kind == "method")
+
     def _may_follow(self, stored: Stored, supposed: bool) -> bool:
         """Whether code that we did not see run may bring the attribute along."""
         assert stored.holder is not None
-        if stored.key in self.set_on_others or (stored.holder, stored.key) in self.buffers:
+        if stored.key in self.set_on_others or self._is_a_buffer(stored):
             return True
         if isinstance(stored.value, (Sequence, Mapping)) and self._is_shared_and_filled(stored):
             return True

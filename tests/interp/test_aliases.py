@@ -56,6 +56,12 @@ WAYS = {
         "for each in vars(held).values():\n    if isinstance(each, nn.Module):\n        each.eval()",
         "held.net",
     ),
+    "the names of all attributes but some": (
+        HOLDER.format("", ""),
+        "for name in [each for each in dir(held) if each not in ('policy', 'critic')]:\n"
+        "    if isinstance(part := getattr(held, name), nn.Module):\n        part.eval()",
+        "held.net",
+    ),
     "a shallow copy": (HOLDER.format("", ""), "copy.copy(held).net.eval()", "held.net"),
     "a subclass of dict": (
         "class Nets(dict):\n    pass\nnets, net = Nets(), load()\nnets['a'] = net",

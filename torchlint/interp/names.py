@@ -318,7 +318,11 @@ def _run_binders(m: Machine, unit: Unit, name: str) -> None:
                 statements.execute(m, [statement])
         m.path = TRUE
         entry = unit.scope.names.get(name)
-        if entry is not None and not isinstance(entry[1], (Function, Class, Lazy)):
+        if entry is None or isinstance(entry[1], (Function, Class, Lazy)):
+            return
+        if m.takes_settings and entry[1].role is not None and len(list(source.named([name]))) == 1:
+            m.sight.rests_on_settings = True  # nothing else in its file speaks of it
+        else:
             _unsettle(m, entry[1])
 
 

@@ -23,7 +23,7 @@ ORDER = (
     *("frameworks.fvcore_registries", "frameworks.library_layers", "frameworks.own_classes"),
     *("frameworks.ignite_engines", "frameworks.dgl_graphs"),
     *("training.loaders", "training.datasets", "modules.module_building", "training.schedulers"),
-    "training.seeds",
+    *("training.seeds", "random_draws"),
     # A wrapper answers last: only for what the module in it has not.
     *("distributed.wrappers", "distributed.wrapper_attributes", "distributed.collectives"),
     *("distributed.samplers", "distributed.processes"),

@@ -45,6 +45,7 @@ from torchlint.semantics.registry import context
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import autograd, default_device, locations
 from torchlint.semantics.training import optimizers
+from torchlint.shapes.forms import Form
 from torchlint.syntax.calls import argument
 
 Effect = Callable[[TorchState, Call, Object | None, str], Value | None]
@@ -243,7 +244,10 @@ def _scales_loss(s: TorchState, call: Call, receiver: Object | None, detail: str
 def _extends_mask(s: TorchState, call: Call, receiver: Object | None, detail: str) -> Value | None:
     """It gets more dimensions, and stays on its device."""
     mask = call.get(0, "attention_mask", "encoder_attention_mask")
-    return mask and autograd.apply(s, OperationSpec(call.name), [("self", mask)], call.site, call)
+    result = mask and autograd.apply(s, OperationSpec(call.name), [("self", mask)], call.site, call)
+    for _, extended in roles(result, Tensor):
+        extended.form, extended.least_rank = Form(), 1
+    return result
 
 
 def _all_weights(s: TorchState, module: Module) -> list[Held]:

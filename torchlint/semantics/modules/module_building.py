@@ -9,7 +9,7 @@ from functools import partial
 
 from torchlint.interp import attributes, calls
 from torchlint.knowledge import guesses
-from torchlint.knowledge.frameworks import TYPICAL_NETWORK, network_kind
+from torchlint.knowledge.frameworks import MODEL_CLASS, TYPICAL_NETWORK, is_foreign, network_kind
 from torchlint.knowledge.harmless import OTHER_FRAMEWORKS
 from torchlint.knowledge.layers import MAPPING_CONTAINERS, SEQUENCE_CONTAINERS
 from torchlint.model.core.grades import GUESSED, SEEN
@@ -69,8 +69,7 @@ def _construct(
     layers = [base[9:] for base in bases if base.startswith("torch.nn.") and base[9:10].isupper()]
     private = [base for base in bases if base.startswith("torch.nn.modules.") and "._" in base]
     foreign = [base for base in bases if not base.startswith(_ADDING_NO_LAYERS)] + private
-    like_module = guesses.MODULE_CLASS.fits(*foreign) or any(base.startswith(_MODEL_ZOOS) for base in foreign)
-    like_module = like_module or bool(private)
+    like_module = bool(private) or any(map(_is_a_model_of_a_library, foreign))
     has_forward = cls.lookup("forward") is not None and not any("Function" in base for base in foreign)
     if any(base.partition(".")[0] in OTHER_FRAMEWORKS for base in foreign):
         instance.builtin = "array"  # so that neither it nor what it computes takes a role from use
@@ -87,6 +86,11 @@ def _construct(
     module.constructed = True
     s.m.emit(ModuleConstructed(module, start, _plain_containers(s, instance)), call.site)
     return True
+
+
+def _is_a_model_of_a_library(base: str) -> bool:
+    has_a_head = base.startswith("transformers.") and MODEL_CLASS.search(base) and not is_foreign(base)
+    return guesses.MODULE_CLASS.fits(base) or base.startswith(_MODEL_ZOOS) or bool(has_a_head)
 
 
 def _plain_containers(s: TorchState, instance: Object) -> list[PlainContainer]:

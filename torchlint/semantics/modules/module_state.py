@@ -160,11 +160,16 @@ def _train(s: TorchState, module: Module, call: Call) -> Value:
 def _forget_aliases(s: TorchState, switched: Module, training: Guard) -> None:
     start = s.m.path
     for other in aliases.may_be_behind(switched):
-        # If it is that model, it passes the tests of its kind.
-        s.m.path = start.sometimes(frozenset(each for each in start.atoms if each.subject is switched.value))
+        s.m.path = _passing_tests_of(start, switched.value)
         if not _is_all_in_mode(s, other, training):
             forget_mode(s, other)
     s.m.path = start
+
+
+def _passing_tests_of(path: Guard, unknown: Object) -> Guard:
+    """If it is the model, it passes the tests of its kind, and those of the name that `getattr` got it by."""
+    tested = (unknown, *unknown.operands[1:]) if unknown.operator == "getattr" else (unknown,)
+    return path.sometimes(frozenset(each for each in path.atoms if each.subject in tested))
 
 
 @function("torch.nn.Module.train", "torch.nn.Module.eval")
@@ -208,6 +213,16 @@ def _call_by_name(s: TorchState, call: Call, receiver: Value | None, result: Obj
         for _, module in roles(callee.owner, Module):
             forget_mode(s, module)
     return None
+
+
+@unseen
+def _switch_any_attribute(s: TorchState, call: Call, receiver: Value | None, result: Object) -> None:
+    """`getattr(holder, name).train()`, for each of many names."""
+    if isinstance(receiver, Object) and receiver.operator == "getattr" and call.name in ("train", "eval"):
+        start, s.m.path = s.m.path, _passing_tests_of(s.m.path, receiver)
+        for module in aliases.within_reach_of(receiver):
+            forget_mode(s, module)
+        s.m.path = start
 
 
 @unseen

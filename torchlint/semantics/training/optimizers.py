@@ -122,6 +122,12 @@ def _holds_parameters(value: Value) -> bool:
     return any(isinstance(item.role, Tensor) and item.role.is_parameter for _, item in contents(value))
 
 
+def _holds_groups(value: Value) -> bool:
+    """As `[{"params": head.trainable, "lr": 0.1}]`, though we cannot see what is in a group."""
+    groups = [each for _, each in value.items] if type(value) is Sequence else []
+    return bool(groups) and all(type(each) is Mapping and "params" in each.entries for each in groups)
+
+
 @protocol(Object, "generator")
 def _stream(s: TorchState, generator: Sequence) -> None:
     """Give a generator of parameters a role, so that each use of it is recorded."""
@@ -179,7 +185,9 @@ def _optimizer(s: TorchState, call: Call) -> Value | None:
 def maybe_built(s: TorchState, call: Call, result: Object) -> bool:
     """An unseen callable that is given parameters may be an optimizer's class. True if it surely is."""
     for argument in call.values():
-        if isinstance(argument, (Sequence, Choice)) and _holds_parameters(argument):
+        if isinstance(argument, (Sequence, Choice)) and (
+            _holds_parameters(argument) or _holds_groups(argument)
+        ):
             optimizer = result.latent = build(s, call, result, argument, "")
             callee = call.callee
             package = (
