@@ -12,6 +12,7 @@ from torchlint.api import (
     ModuleCalled,
     Related,
     Site,
+    Stepped,
     Trace,
     finding_at,
     roles,
@@ -110,14 +111,20 @@ def _is_optional(change: ModeSet, call: ModuleCalled) -> bool:
 
 
 def _unexplained_backward(trace: Trace, call: ModuleCalled) -> list[Backward]:
-    """That of the same pass, if we lost its whole way back, as in a loss with a kernel of its own."""
+    """That of the same pass, if we lost its whole way back, or the way to a model that the step is for."""
     uses = trace.shared(module_use.Uses)
     following = uses.next_backward(call)
     if following is None or call.iteration is None or following.iteration is not call.iteration:
         return []
     reached = (other.module for other, each in uses.differentiated.items() if following in each)
     is_explained = any(layer_kinds.has_weights(each) or each.opaque for each in reached)
-    return [following] if call.guard.implies(call.grad_enabled) and not is_explained else []
+    is_meant = not is_explained or _is_stepped_after(trace, following, call.module.unwrapped())
+    return [following] if call.guard.implies(call.grad_enabled) and is_meant else []
+
+
+def _is_stepped_after(trace: Trace, backward: Backward, module: Module) -> bool:
+    held = (each for step in trace.after(backward, Stepped)[:1] for each in step.optimizer.held)
+    return any(each.module is not None and each.module.unwrapped() is module for each in held)
 
 
 def _route(call: ModuleCalled) -> tuple[ast.AST, ...]:

@@ -19,6 +19,7 @@ from torchlint.api import (
     Related,
     Sampler,
     SamplerBuilt,
+    Sequence,
     Source,
     Stepped,
     Trace,
@@ -30,6 +31,7 @@ from torchlint.api import (
     constant,
     edits,
     finding_at,
+    gone_through,
     guesses,
     mentions,
     rule,
@@ -66,6 +68,8 @@ def check(trace: Trace) -> Iterator[Finding]:
                 continue
             epochs = _epoch_loop(build, event, builds)
             if epochs is None or _is_one_pass(epochs) or _only_evaluates(trace, build, event):
+                continue
+            if _goes_through_other_things(trace, epochs):
                 continue
             cures = [each for sampler, each in handed_over if sampler is build.sampler]
             if any(trace.possible(each, event) and not _is_done_with(each, epochs) for each in cures):
@@ -203,6 +207,14 @@ def _is_a_transform(value: Value) -> bool:
 def _is_one_pass(epochs: Loop) -> bool:
     """`--epochs` is 1, as where the sampler itself draws for the whole run."""
     return [usual(each) for each in range_of(epochs)[:2]] == [0, 1]
+
+
+def _goes_through_other_things(trace: Trace, loop: Loop) -> bool:
+    """As one does that scores many architectures on the same batches, and trains none."""
+    if not isinstance(loop.site.node, ast.For) or range_of(loop):
+        return False
+    is_listed = any(isinstance(each, Sequence) for each in gone_through(loop.iterable))
+    return is_listed and not trace.during(range(loop.start, loop.end), Stepped)
 
 
 def _drawing_loops(trace: Trace, restart: Iterated | LoaderRestarted) -> set[Loop]:

@@ -149,6 +149,7 @@ def pairs_of(m: Machine, mapping: Mapping, node: ast.AST, view: str) -> Sequence
 
 def call_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
     if type(receiver) is Sequence:
+        receiver.counted = None
         return _list_method(m, receiver, name, call)
     if type(receiver) is Mapping:
         return _dict_method(m, receiver, name, call)

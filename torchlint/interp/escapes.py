@@ -57,6 +57,7 @@ def escape(m: Machine, value: Value, call: Call | None, *, at_exit: bool = False
             m.library.escaped(current, call)
         if type(current) is Sequence:
             pending += map(_SECOND, current.items)
+            current.counted = None
             if current.kind == "list" and current.exact and not current.items:
                 m.change(current, "exact", False)
         elif type(current) is Mapping:

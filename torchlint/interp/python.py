@@ -343,8 +343,13 @@ def _len(m: Machine, call: Call) -> Value | None:
         known = sized.plain() if type(sized) is Sequence else None
         if known is not None:
             return Const(len(known))
-        size = Object(call.node)  # it may have grown since the last time
+        if type(sized) is Sequence and sized.counted and sized.counted[0] is sized.items:
+            m.sight.rests_on_settings = True
+            return sized.counted[1]  # so that two tests of `len(gpus) > 1` agree
+        size = Object(call.node)
         size.builtin, size.operator, size.operands = "number", "len", (sized,)
+        if type(sized) is Sequence and m.takes_settings:
+            m.change(sized, "counted", (sized.items, size))
         return size
     return operators.derived("len", [sized], call.node, "number")
 

@@ -193,6 +193,8 @@ class Sequence(Object):
     """The pass of a loop in which it was made."""
     born: Guard = TRUE
     by_index: dict[Value, Value] | None = None
+    counted: tuple[Options[Value], Object] | None = None
+    """The `items` that it had when its length was last asked for, and that length."""
 
     def __init__(self, node: ast.AST | None, kind: str, items: Options[Value], exact: bool = True) -> None:
         self.node = node

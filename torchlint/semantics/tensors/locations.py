@@ -32,6 +32,8 @@ def of_tensor(s: TorchState, tensor: Tensor) -> Options[Place]:
     module = tensor.stands_for or tensor.module
     if module is not None:
         places = of_module(s, module)
+        if on_gpu(tensor.places) and all(place is CPU for _, place in places):
+            return SOMEWHERE  # it was made on a GPU, and is there still unless its module was moved off it
         for borrower in tensor.borrowers:
             places = of_module(s, borrower) if all(place is CPU for _, place in places) else places
         return places
