@@ -102,6 +102,14 @@ with torch.no_grad():
     assert cures.codes(tmp_path, files) == []
 
 
+def test_a_helper_that_only_switches_is_followed_when_the_run_has_spent_its_budget(tmp_path, monkeypatch):
+    monkeypatch.setattr(budgets, "RUN_STEPS", 100)
+    monkeypatch.setattr(budgets, "STEPS_PER_STATEMENT", 0)
+    helpers = "def rest(net):\n    (net.module if hasattr(net, 'module') else net).eval()\n"
+    script = "from zoo import *\nbusy()\nfor epoch in range(9):\n    fit()\n    rest(model)\n    score()\n"
+    assert cures.codes(tmp_path, {"zoo.py": ZOO + helpers, "train.py": MODEL + script}) == ["TL505"]
+
+
 def test_a_skipped_constructor_is_a_gap_though_it_was_followed_before(tmp_path, monkeypatch):
     for name, value in (("REPEATS", 1), ("REPEATED_STEPS", 0)):
         monkeypatch.setattr(budgets, name, value)

@@ -294,9 +294,15 @@ def can_inline(m: Machine, function: Function, call: Call) -> bool:
     if m.frame.depth >= budgets.CALL_DEPTH:
         return False
     is_new = function.scope.unit is m.unit and function.definition not in m.visited
-    if m.exhausted and not is_new and not _drives_the_run(m, call):
+    if m.exhausted and not (is_new or _drives_the_run(m, call) or _costs_next_to_nothing(m, function)):
         return False
     return not repeats.tally(m, function, call).is_spent(call) and not repeats.recurses(m, function, call)
+
+
+def _costs_next_to_nothing(m: Machine, function: Function) -> bool:
+    return (
+        m.trains and not (m.is_exact or m.is_full) and inspection.only_picks_or_switches(function.definition)
+    )
 
 
 def _drives_the_run(m: Machine, call: Call) -> bool:

@@ -15,6 +15,8 @@ FunctionT = TypeVar("FunctionT", bound=Callable[..., object])
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _INDEX_PARTS = (ast.BinOp, ast.Slice, ast.Tuple)
+_FEW_STATEMENTS = 5
+_PICKING_OR_SWITCHING = frozenset({"isinstance", "hasattr", "getattr", "type", "train", "eval", "zero_grad"})
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 
 
@@ -219,6 +221,18 @@ def only_sets_its_target(node: ast.AST) -> bool:
         if not any(isinstance(name, ast.Name) and name.id == node.target.id for name in ast.walk(part)):
             return False
     return True
+
+
+@kept_with_node
+def only_picks_or_switches(node: ast.AST) -> bool:
+    """As `unwrap(model)` and `set_train()` do, in a few statements with no loop."""
+    if not isinstance(node, ast.FunctionDef) or len(list(statements_in(node.body))) > _FEW_STATEMENTS:
+        return False
+    inner = [each for statement in node.body for each in ast.walk(statement)]
+    if any(isinstance(each, (ast.For, ast.While, ast.comprehension)) for each in inner):
+        return False
+    callees = {last_name(each.func) for each in inner if isinstance(each, ast.Call)}
+    return bool(callees) and callees <= _PICKING_OR_SWITCHING
 
 
 @kept_with_node
