@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from torchlint.api import (
     FALSE,
+    NONE,
     AtomKind,
     Class,
     Const,
@@ -262,13 +263,25 @@ def _is_only_measured(source: Source, node: ast.AST) -> bool:
 
 
 def reports_otherwise(trace: Trace, call: ModuleCalled) -> bool:
-    """Some models give their results to a hook, or put them into the dict that they get."""
+    """Some models give their results to a hook, keep them, or put them into the dict that they get."""
+    if _is_read_from_attributes(trace, call):
+        return True
     function = call.site.function
     if not call.grad_enabled and calls_method(call.site.source, function, "register_forward_hook"):
         return bool(trace.before(call, StateLoaded))
     given = [each for value in call.call.values() for _, each in alternatives(value) if type(each) is Mapping]
     inside = trace.shared(module_use.Uses).within(call) if given else ()
     return any(isinstance(event, Stored) and event.holder in given for event in inside)
+
+
+def _is_read_from_attributes(trace: Trace, call: ModuleCalled) -> bool:
+    """As in `model.forward()` and then `model.generated`."""
+    site, inside = call.site, trace.shared(module_use.Uses).within(call)
+    if not site.is_statement or call.result is not NONE:
+        return False
+    kept = {each.key for each in inside if isinstance(each, Stored) and each.holder is call.module.value}
+    reads = (each for each in site.source.nodes_beside(ast.Attribute, site.body) if each.attr in kept)
+    return any(each.lineno > site.line and not _is_only_measured(site.source, each) for each in reads)
 
 
 def worth_evaluating(trace: Trace, call: ModuleCalled, root: Module) -> list[Related] | None:

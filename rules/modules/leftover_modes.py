@@ -194,10 +194,11 @@ def gives_back_the_mode(change: ModeSet) -> bool:
 
 def _mode_tests(guard: Guard, module: Module) -> frozenset[Atom]:
     """As in `if was_training: model.train()` and `model.train(was_training)`."""
+    wholes = [each.value for each in module.lineage()]
     return frozenset(
         atom
         for atom in guard.atoms
-        if atom.subject is module.value or getattr(atom.subject, "key", None) == "training"
+        if atom.subject in wholes or getattr(atom.subject, "key", None) == "training"
     )
 
 
@@ -321,6 +322,7 @@ def repeated_by(trace: Trace, change: ModeSet) -> list[ModeSet]:
         each
         for each in earlier
         if not each.training and each.iteration in change.iterations and trace.always(each, given=change)
+        if each.site.node is not change.site.node
     ]
 
 

@@ -246,7 +246,7 @@ def _runs_one_input_often(trace: Trace, call: ModuleCalled) -> bool:
     iterable = call.iteration.loop.iterable if call.iteration else None
     if call.iteration is None or not isinstance(iterable, Object) or iterable.operator != "range":
         return False
-    if constant(iterable.operands[1], _FEW_REPEATS + 1) in range(_FEW_REPEATS + 1):
+    if not call.call.values() or constant(iterable.operands[1], _FEW_REPEATS + 1) in range(_FEW_REPEATS + 1):
         return False
     loop = call.iteration.loop.site
     changing = {

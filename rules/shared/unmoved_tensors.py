@@ -10,6 +10,7 @@ from torchlint.api import (
     AS_LOADED,
     TRUE,
     Atom,
+    BareUnwrapped,
     BatchDrawn,
     Class,
     DevicesMet,
@@ -299,7 +300,13 @@ class _Search:
             return False
         if meeting.forward is not None and has_name(self.trace.source, "register_forward_pre_hook"):
             return False  # a hook may move the inputs
-        return self.trace.proves(origin, guard, _by_any_layer(meeting), meeting)
+        if not isinstance(origin, BatchDrawn):
+            return self.trace.proves(origin, guard, _by_any_layer(meeting), meeting)
+        if any(_expects_text(atom, chain) for atom in (guard & meeting.guard).atoms):
+            return False
+        # A wrapper moves the batch, and a run without one has raised at `model.module` by now.
+        ended = self.trace.before(meeting, BareUnwrapped)
+        return self.trace.proves(origin, guard, _by_any_layer(meeting), meeting, unless=ended)
 
     def _misses_wrapper(self, meeting: DevicesMet) -> bool:
         """A wrapped part that `forward` never calls was meant for another model, which it feeds itself."""
@@ -440,6 +447,23 @@ def _moves_by_kind(atom: Atom, chain: set[Tensor], meeting: DevicesMet) -> bool:
     if source is None or not isinstance(branch := source.statement(atom.origin), ast.If):
         return False
     return any(_mentions_a_move(source, line) for line in branch.body)
+
+
+def _expects_text(atom: Atom, chain: set[Tensor]) -> bool:
+    """The script asks whether this part of a batch is a list of strings, so it may well be no tensor."""
+    source = atom.source if getattr(atom.subject, "role", None) in chain else None
+    if source is None or not isinstance(atom.origin, ast.Call):
+        return False
+    asking = source.enclosing_function(atom.origin) or source.statement(atom.origin)
+    tests = (each for each in ast.walk(asking) if isinstance(each, (ast.Compare, ast.Call)))
+    return calls.last_name(atom.origin.func) == "isinstance" and any(map(_asks_for_a_string, tests))
+
+
+def _asks_for_a_string(test: ast.Compare | ast.Call) -> bool:
+    match test:
+        case ast.Call(ast.Name("isinstance"), [_, ast.Name("str")]) | ast.Compare(_, _, [ast.Name("str")]):
+            return True
+    return False
 
 
 def _replaces(source: Source, node: ast.AST, stored: Stored) -> bool:

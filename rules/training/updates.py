@@ -24,6 +24,7 @@ from torchlint.api import (
     Scaler,
     ScaleRead,
     ScalerUpdated,
+    Site,
     Stepped,
     Trace,
     Unscaled,
@@ -165,8 +166,13 @@ class Updates:
     def sources(self, step: Stepped) -> list[Backward]:
         """The backward passes that may feed a step, since the last step that followed one. In order."""
         found: list[Backward] = []
+        finished: set[Site | None] = set()  # the calls that stepped an optimizer, and have returned
         for event in self.earlier(step):
-            if isinstance(event, Backward) and self.meet(event, step.optimizer) is not False:
+            if isinstance(event, Stepped) and event.site.caller not in (None, *step.site.stack()):
+                finished.add(event.site.caller)
+            if isinstance(event, Backward) and (meets := self.meet(event, step.optimizer)) is not False:
+                if meets is None and event.site.caller in finished:
+                    continue  # a whole update of its own, as a client's is before the server's step
                 found.append(event)
                 if len(found) == _MOST_SOURCES:
                     break

@@ -31,6 +31,7 @@ from torchlint.model.core.values import (
     Mapping,
     Object,
     Scope,
+    Sequence,
     Unit,
     Value,
     constant,
@@ -65,20 +66,19 @@ def attribute(m: Machine, holder: Value, name: Value, node: ast.AST) -> Value | 
         return picks.pick(m, name, node, typical, lambda one: attribute(m, holder, Const(one), node))
     if isinstance(holder, Object) and holder.cls is not None:
         picked = picks.pick(m, name, node, list, lambda one: attributes.stored(m, holder, one, node))
-        return picked or _numbered(m, holder, name, node)
+        return picked or _numbered(m, holder, readings(name)[0][1], name, node)
     return None
 
 
-def _numbered(m: Machine, holder: Object, name: Value, node: ast.AST) -> Value | None:
-    """Any of the layers that a loop has stored under such a name as `f"block{i}"`."""
-    pattern = readings(name)[0][1]
+def _numbered(m: Machine, holder: Object, pattern: object, name: Value, node: ast.AST) -> Value | None:
+    """Any of the layers, or lists of them, that are stored under such a name as `f"block{i}"`."""
     if not m.may_guess or not isinstance(pattern, str) or not pattern.strip(ANY):
         return None
     fitting = re.compile(f"(\\d+|{ANY})".join(map(re.escape, pattern.split(ANY))))
     entries = (holder.attributes or {}).items()
     named = ((readings(key)[0][1] if isinstance(key, Value) else key, entry) for key, entry in entries)
     stored = (m.read(entry) for key, entry in named if fitting.fullmatch(str(key)))
-    layers = [each for each in stored if each is not None and m.library.is_layer(each)]
+    layers = [each for each in stored if each and (m.library.is_layer(each) or type(each) is Sequence)]
     if not layers:
         return None
     m.sight.rests_on_settings = True
@@ -201,12 +201,27 @@ def evaluate_name(m: Machine, text: Value, node: ast.AST) -> Value | None:
             [f"{prefix}.{name}".lstrip(".") for name in _offered(m, holder)] if type(holder) is Unit else []
         )
 
+    variable, _, member = pattern.partition(".")
+    if m.takes_settings and member.replace(ANY, "").isidentifier() and names.is_local(m, variable):
+        return _of_a_local(m, names.load(m, variable, node), member, text, node)
     if isinstance(constant(text), str):
         m.sight.rests_on_settings |= m.takes_settings
         return find(constant(text)) if m.takes_settings else None
     file, _, inside = pattern.partition(".")
     may_build = file != inside and _is_used_as_an_instance(m.frame.source, node)
     return None if may_build else picks.pick(m, text, node, offered, find)
+
+
+def _of_a_local(m: Machine, holder: Value, member: str, text: Value, node: ast.AST) -> Value | None:
+    """As `eval("self.layer%d" % number)`."""
+    if not isinstance(holder, Object) or holder.cls is None:
+        return None
+    m.sight.rests_on_settings = True
+    return (
+        _numbered(m, holder, member, text, node)
+        if ANY in member
+        else attributes.read(m, holder, member, node)
+    )
 
 
 def _listed_files(m: Machine, unit: Unit) -> list[str]:

@@ -147,7 +147,7 @@ def _operation(value: Object) -> Callable[..., Any] | None:
     if name == "element":
         return lambda data: data[0] if isinstance(data, list) else ANY
     if is_joined_text(value):
-        return _joined
+        return _added if name == "Add" else _joined
     if name in ("Mod", "format"):
         return _filled
     if name == "join":
@@ -163,6 +163,11 @@ def is_joined_text(value: Object) -> bool:
 
 def _joined(*parts: Any) -> str:
     return "".join(str(part) if isinstance(part, (str, int)) else ANY for part in parts)
+
+
+def _added(*parts: Any) -> str:
+    """The 1 in `number + 1` is no digit of a name."""
+    return ANY if any(isinstance(part, int) for part in parts) else _joined(*parts)
 
 
 def _filled(template: str, *parts: Any) -> str:

@@ -26,6 +26,8 @@ def may_touch_gradients(event: UnseenCall) -> bool:
     is_kernel = type(call.callee) is External and not guesses.ZEROES.fits(name)
     if is_kernel and any(getattr(at.function, "name", "") == "forward" for at in call.site.stack()):
         return False  # such as `attention_step1_cuda`
+    if _is_an_unknown_owner(receiver):
+        return True
     # An inherited method can reach the optimizer through `self`.
     inherited = holder == "self" and getattr(call.site.statement, "value", None) is call.node
     inherited = inherited and name != "__init__" and not guesses.MODEL_OR_LOSS.fits(name)
@@ -39,6 +41,13 @@ def may_touch_gradients(event: UnseenCall) -> bool:
         spelled = spelled.value
     clues = [*(receiver.clues if receiver else ()), *([last_name(spelled)] if spelled else ())]
     return not guesses.LOGGING.fits(name) and not guesses.STEPS_SOMETHING_ELSE.fits(*clues)
+
+
+def _is_an_unknown_owner(receiver: Value | None) -> bool:
+    """The script reads an optimizer from it, as in `detector.optimizer.step()`."""
+    if type(receiver) is not Object or receiver.cls is not None or receiver.role is not None:
+        return False
+    return any(isinstance(part.role, Optimizer) for part in (receiver.parts or {}).values())
 
 
 def _may_hold_optimizer(receiver: Value | None) -> bool:
