@@ -16,6 +16,7 @@ from torchlint.api import (
     Operation,
     OptimizerBuilt,
     Site,
+    Stepped,
     Tensor,
     Trace,
     UnseenCall,
@@ -44,7 +45,7 @@ def is_part_of_training(trace: Trace, call: ModuleCalled) -> bool:
         if other not in uses.differentiated
     ):
         return True
-    if _is_beside_a_trained_call(trace, call):
+    if _is_beside_a_trained_call(trace, call) or _comes_just_before_the_step(trace, call):
         return True
     passes = module_use.repeating(call)
     if passes:
@@ -90,6 +91,13 @@ def _is_in_the_step(trace: Trace, call: ModuleCalled, passes: list[Iteration], b
         return trace.always(call, backward)
     is_repeat = backward.iteration in outer[:1] and range_of(inner.loop) and _is_over_data(outer[0].loop)
     return bool(is_repeat) and trace.always(inner.guard, backward)
+
+
+def _comes_just_before_the_step(trace: Trace, call: ModuleCalled) -> bool:
+    """Between a backward pass and its step, as to weigh the gradients."""
+    pair = (*trace.before(call, Backward)[-1:], *trace.after(call, Stepped)[:1])
+    is_amid = call.iteration is not None and [each.iteration for each in pair] == [call.iteration] * 2
+    return is_amid and trace.always(call, pair[1]) and not trace.between(pair[0], call, Stepped)
 
 
 def _is_cached(trace: Trace, call: ModuleCalled) -> bool:

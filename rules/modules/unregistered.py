@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from torchlint.api import (
@@ -44,6 +44,7 @@ from torchlint.api import (
 
 from ..shared import layer_kinds
 
+_WAYS_TO_WEIGHTS = {"parameters", "named_parameters", "weight", "bias"}
 _MANAGING_METHODS = ("parameters", "named_parameters", "state_dict", "_apply", "children", "__setattr__")
 
 
@@ -128,12 +129,19 @@ def _is_left_to_torch(trace: Trace, holding: Holding) -> bool:
             if holding.plain.name in found.attributes:
                 # A container cannot be called, so this is a candidate of a factory that does not fit here.
                 is_misfit = holding.plain.name in found.methods and _is_from_elsewhere(holding)
-                lists_them = guesses.LISTS_PARAMETERS.fits(method.name)
+                lists_them = guesses.LISTS_PARAMETERS.fits(method.name) and _reaches_weights(
+                    holding, found.attributes
+                )
                 if is_misfit or (lists_them and not _takes_for_a_module(source, method, holding.plain.name)):
                     return False
                 used = used or not _only_helps_to_build(source, base.definition, method)
     called = trace.shared(called_values)
     return used or any(item in called for _, item in holding.items)
+
+
+def _reaches_weights(holding: Holding, read: Collection[str]) -> bool:
+    are_weights = any(isinstance(item.role, Tensor) for _, item in holding.items)
+    return are_weights or not _WAYS_TO_WEIGHTS.isdisjoint(read)
 
 
 def _takes_for_a_module(source: Source, method: ast.FunctionDef, name: str) -> bool:

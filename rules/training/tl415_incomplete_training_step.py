@@ -47,7 +47,7 @@ def _uses_gradients_otherwise(trace: Trace, updates: Updates, event: Event) -> b
 
 
 def _without_backward(trace: Trace, updates: Updates) -> Iterator[Finding]:
-    if any("backward" in (each.call.inner_names or ()) for each in trace.all(UnseenCall)):
+    if any("backward" in (each.call.name, *(each.call.inner_names or ())) for each in trace.all(UnseenCall)):
         return
     passes = {root(each) for each in trace.all(Backward, hypothetical=True) if not each.assumed}
     for step in trace.all(Stepped):

@@ -124,6 +124,8 @@ def destination(s: TorchState, call: Call) -> Options[Place] | None:
     spec = call.get(None, "device") or call.get(0)
     if spec is None:
         return SOMEWHERE if call.open_args or call.open_keywords else None
+    if constant(spec, ...) is None:
+        return None
     if "device" not in call.keywords and any(is_dtype(option) for _, option in s.m.options(spec)):
         return None
     return named(s, spec) if "device" in call.keywords else places_of(s, spec)
