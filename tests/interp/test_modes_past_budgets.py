@@ -110,6 +110,25 @@ def test_a_helper_that_only_switches_is_followed_when_the_run_has_spent_its_budg
     assert cures.codes(tmp_path, {"zoo.py": ZOO + helpers, "train.py": MODEL + script}) == ["TL505"]
 
 
+def test_a_skipped_function_may_write_to_a_global_that_is_imported(tmp_path, monkeypatch):
+    monkeypatch.setattr(budgets, "RUN_STEPS", 100)
+    monkeypatch.setattr(budgets, "STEPS_PER_STATEMENT", 0)
+    script = """
+from flags import FLAGS
+from zoo import busy
+def reset():
+    global FLAGS
+    print(0)
+reset()
+busy()
+if options.a:
+    reset()
+print(FLAGS["stop"])
+"""
+    files = {"flags.py": "FLAGS = {'stop': False}", "zoo.py": ZOO, "train.py": MODEL + script}
+    assert cures.codes(tmp_path, files) == []
+
+
 def test_a_skipped_constructor_is_a_gap_though_it_was_followed_before(tmp_path, monkeypatch):
     for name, value in (("REPEATS", 1), ("REPEATED_STEPS", 0)):
         monkeypatch.setattr(budgets, name, value)

@@ -219,6 +219,7 @@ def for_each(
         options = m.options(iterable)
         is_few = len(options) <= 2 or any(m.library.is_candidate(option) for _, option in options)
         is_few = is_few or any(_lists_classes(option) for _, option in options)
+        is_few = is_few or inspection.only_sets_its_target(node)
         if known_somewhere and not m.exhausted and is_few:
             m.each(iterable, lambda option: for_each(m, option, node, body, twice))
             return None

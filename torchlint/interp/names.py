@@ -85,7 +85,7 @@ def bind(m: Machine, name: str, value: Value) -> None:
     if scope.outer_names is not None:
         scope = scope.outer_names.get(name, scope)
     if scope.parent is None and m.path is not TRUE:
-        _force(scope, name)
+        force_import(scope, name)
     if scope.epoch != m.epoch:
         m.put(scope.names, name, value, scope.born)
     elif m.path is scope.born:
@@ -234,7 +234,7 @@ def _bind_import(m: Machine, name: str, value: Lazy) -> None:
         bind(m, name, value.force())
 
 
-def _force(scope: Scope, name: str) -> None:
+def force_import(scope: Scope, name: str) -> None:
     """A lazy import must not end up as one alternative of a choice."""
     entry = scope.names.get(name)
     if entry is not None and type(entry[1]) is Lazy:
