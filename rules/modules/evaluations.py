@@ -276,9 +276,10 @@ def reports_otherwise(trace: Trace, call: ModuleCalled) -> bool:
 
 def _is_read_from_attributes(trace: Trace, call: ModuleCalled) -> bool:
     """As in `model.forward()` and then `model.generated`."""
-    site, inside = call.site, trace.shared(module_use.Uses).within(call)
+    site = call.site
     if not site.is_statement or call.result is not NONE:
         return False
+    inside = trace.shared(module_use.Uses).within(call)
     kept = {each.key for each in inside if isinstance(each, Stored) and each.holder is call.module.value}
     reads = (each for each in site.source.nodes_beside(ast.Attribute, site.body) if each.attr in kept)
     return any(each.lineno > site.line and not _is_only_measured(site.source, each) for each in reads)

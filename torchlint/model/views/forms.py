@@ -20,7 +20,6 @@ _HOLDERS = ("Variable", "Parameter")
 _ARRAY_MAKERS = frozenset(
     {"array", "zeros", "ones", "full", "arange", "linspace", "eye", "stack", "concatenate", "rand", "randn"}
 )
-_COMPLEX_VIEWS = ("view_as_complex", "view_as_real")
 _NESTING = 4
 
 Describe = Callable[[Tensor], Any]
@@ -158,7 +157,9 @@ def _is_taken_to_have_axes(made: Operation) -> bool:
         return bool(arguments) and bool(getattr(arguments[0], "items", True))
     if made.name.startswith("torch.fft."):
         return True
-    with_axes = (*FACTORIES, *JOINING, "tile", "repeat_interleave", "gather", "index_select", *_COMPLEX_VIEWS)
+    if name == "view_as_complex":  # of a single pair it makes a single number
+        return any(form_of(each.tensor).rank != 1 for each in made.operands)
+    with_axes = (*FACTORIES, *JOINING, "tile", "repeat_interleave", "gather", "index_select", "view_as_real")
     return name in with_axes and bool(arguments)
 
 
