@@ -95,9 +95,14 @@ def _is_in_the_step(trace: Trace, call: ModuleCalled, passes: list[Iteration], b
 
 def _comes_just_before_the_step(trace: Trace, call: ModuleCalled) -> bool:
     """Between a backward pass and its step, as to weigh the gradients."""
-    pair = (*trace.before(call, Backward)[-1:], *trace.after(call, Stepped)[:1])
-    is_amid = call.iteration is not None and [each.iteration for each in pair] == [call.iteration] * 2
-    return is_amid and trace.always(call, pair[1]) and not trace.between(pair[0], call, Stepped)
+    if call.iteration is None:
+        return False
+    passes, steps = trace.before(call, Backward), trace.after(call, Stepped)
+    if not passes or not steps:
+        return False
+    backward, step = passes[-1], steps[0]
+    is_amid = backward.iteration is call.iteration is step.iteration
+    return is_amid and trace.always(call, step) and not trace.between(backward, call, Stepped)
 
 
 def _is_cached(trace: Trace, call: ModuleCalled) -> bool:

@@ -296,16 +296,16 @@ class _Search:
             return False  # the script chose the CPU, and only we suppose a GPU
         if lacks_gpu(origin.guard & guard & meeting.guard) or self._misses_wrapper(meeting):
             return False
-        if any(_moves_by_kind(atom, chain, meeting) for atom in (guard & meeting.guard).atoms):
+        kind_tests = [atom for atom in (guard & meeting.guard).atoms if _tests_kind(atom, chain)]
+        if any(_moves_by_kind(atom, meeting) for atom in kind_tests):
             return False
         if meeting.forward is not None and has_name(self.trace.source, "register_forward_pre_hook"):
             return False  # a hook may move the inputs
-        if not isinstance(origin, BatchDrawn):
-            return self.trace.proves(origin, guard, _by_any_layer(meeting), meeting)
-        if any(_expects_text(atom, chain) for atom in (guard & meeting.guard).atoms):
+        is_batch = isinstance(origin, BatchDrawn)
+        if is_batch and any(_expects_text(atom) for atom in kind_tests):
             return False
         # A wrapper moves the batch, and a run without one has raised at `model.module` by now.
-        ended = self.trace.before(meeting, BareUnwrapped)
+        ended = self.trace.before(meeting, BareUnwrapped) if is_batch else ()
         return self.trace.proves(origin, guard, _by_any_layer(meeting), meeting, unless=ended)
 
     def _misses_wrapper(self, meeting: DevicesMet) -> bool:
@@ -433,15 +433,18 @@ def _is_tested_default(made: MadeOnCpu, meeting: DevicesMet) -> bool:
     return False
 
 
-def _moves_by_kind(atom: Atom, chain: set[Tensor], meeting: DevicesMet) -> bool:
+def _tests_kind(atom: Atom, chain: set[Tensor]) -> bool:
+    """Whether it is an `isinstance` of one of these tensors."""
+    return (
+        getattr(atom.subject, "role", None) in chain
+        and isinstance(atom.origin, ast.Call)
+        and calls.last_name(atom.origin.func) == "isinstance"
+    )
+
+
+def _moves_by_kind(atom: Atom, meeting: DevicesMet) -> bool:
     """`if isinstance(images, list):` moves what may well be a list, though we lose it among the items."""
-    tested = getattr(atom.subject, "role", None)
-    if (
-        tested not in chain
-        or not isinstance(atom.origin, ast.Call)
-        or calls.last_name(atom.origin.func) != "isinstance"
-    ):
-        return False
+    assert atom.origin is not None
     sources = {frame.source for frame in meeting.site.stack()}
     source = next((source for source in sources if source.parent(atom.origin)), None)
     if source is None or not isinstance(branch := source.statement(atom.origin), ast.If):
@@ -449,14 +452,14 @@ def _moves_by_kind(atom: Atom, chain: set[Tensor], meeting: DevicesMet) -> bool:
     return any(_mentions_a_move(source, line) for line in branch.body)
 
 
-def _expects_text(atom: Atom, chain: set[Tensor]) -> bool:
+def _expects_text(atom: Atom) -> bool:
     """The script asks whether this part of a batch is a list of strings, so it may well be no tensor."""
-    source = atom.source if getattr(atom.subject, "role", None) in chain else None
-    if source is None or not isinstance(atom.origin, ast.Call):
+    assert atom.origin is not None
+    if (source := atom.source) is None:
         return False
     asking = source.enclosing_function(atom.origin) or source.statement(atom.origin)
     tests = (each for each in ast.walk(asking) if isinstance(each, (ast.Compare, ast.Call)))
-    return calls.last_name(atom.origin.func) == "isinstance" and any(map(_asks_for_a_string, tests))
+    return any(map(_asks_for_a_string, tests))
 
 
 def _asks_for_a_string(test: ast.Compare | ast.Call) -> bool:

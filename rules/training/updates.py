@@ -167,8 +167,9 @@ class Updates:
         """The backward passes that may feed a step, since the last step that followed one. In order."""
         found: list[Backward] = []
         finished: set[Site | None] = set()  # the calls that stepped an optimizer, and have returned
+        still_running = (None, *step.site.stack())
         for event in self.earlier(step):
-            if isinstance(event, Stepped) and event.site.caller not in (None, *step.site.stack()):
+            if isinstance(event, Stepped) and event.site.caller not in still_running:
                 finished.add(event.site.caller)
             if isinstance(event, Backward) and (meets := self.meet(event, step.optimizer)) is not False:
                 if meets is None and event.site.caller in finished:
