@@ -19,6 +19,8 @@ WORK_LIMIT_IN_TRAINING = 600
 """There the options of a whole program meet, and a lost condition costs the most."""
 _WORK_AT_FULL_LIMIT = 250_000
 """Nodes are kept until the file is done, so past this the limit falls, and memory stays bounded."""
+_PAIRS_REMEMBERED = 50_000
+"""From then on, what `meets` rules out is kept only until there is this much of it."""
 
 
 class AtomKind(IntEnum):
@@ -85,6 +87,10 @@ class Space:
         """The operations that grew too large."""
         self.deadline = 0
         self.limit = WORK_LIMIT_IN_TRAINING
+        self.exclusive: set[tuple[Guard, Guard]] = set()
+        """The pairs that were last found not to meet, once the guards' own tables take no more of them."""
+        self.atom_sets: dict[frozenset[Atom], frozenset[Atom]] = {}
+        """Many guards rest on the same atoms, and share one set of them."""
 
     def fresh(self, kind: AtomKind, origin: ast.AST | None = None, subject: object = None) -> Guard:
         self.count += 1
@@ -102,6 +108,8 @@ class Space:
             atom.nodes.clear()
             atom.subject = None
         self.atoms.clear()
+        self.exclusive.clear()
+        self.atom_sets.clear()
 
 
 class _TooLargeError(Exception):
@@ -165,7 +173,10 @@ class Guard:
             return self is not FALSE
         if not self.order or other is FALSE:
             return self is TRUE and other is not FALSE
-        return _meet(self, other)
+        space = self.atom.space
+        if len(space.exclusive) > _PAIRS_REMEMBERED:
+            space.exclusive.clear()
+        return _meet(self, other, space)
 
     def implies(self, other: Guard) -> bool:
         return other is TRUE or self.__and__(other) is self
@@ -195,7 +206,8 @@ class Guard:
                 if guard.order and guard not in seen:
                     seen.add(guard)
                     pending += (guard.low, guard.high)
-            self._atoms = frozenset(guard.atom for guard in seen)
+            atoms = frozenset(guard.atom for guard in seen)
+            self._atoms = self.atom.space.atom_sets.setdefault(atoms, atoms)
         return self._atoms
 
     @property
@@ -288,22 +300,25 @@ def _restrict(guard: Guard, known: Guard) -> Guard:
     return _node(guard.atom, guard.low.given(known.low), guard.high.given(known.high))
 
 
-def _meet(a: Guard, b: Guard) -> bool:
+def _meet(a: Guard, b: Guard, space: Space) -> bool:
     """For two guards that are not constant. What turns out to be impossible is remembered."""
     if a.order > b.order:
         a, b = b, a
     known = a._conjunctions.get(b)
     if known is not None:
         return known is not FALSE
-    if a._negation is b:
+    if a._negation is b or (space.exclusive and (a, b) in space.exclusive):
         return False
     low, high = (a.low, a.high) if a.order == b.order else (a, a)
     for one, other in ((low, b.low), (high, b.high)):
         if one is FALSE or other is FALSE:
             continue
-        if one is TRUE or other is TRUE or one is other or _meet(one, other):
+        if one is TRUE or other is TRUE or one is other or _meet(one, other, space):
             return True
-    a.atom.space.work += 1
+    space.work += 1
+    if space.work > _WORK_AT_FULL_LIMIT:
+        space.exclusive.add((a, b))
+        return False
     if a._conjunctions is _NONE_YET:
         a._conjunctions = {}
     a._conjunctions[b] = FALSE
