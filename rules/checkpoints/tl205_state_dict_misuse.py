@@ -230,10 +230,12 @@ def _result_is_refused(trace: Trace, load: StateLoaded) -> Proof | None:
 
 def _result_as_model(trace: Trace, load: StateLoaded) -> Iterator[Finding]:
     node, statement = load.site.node, load.site.statement
-    if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Attribute):
+    if (
+        load.result is load.owner
+        or not isinstance(node, ast.Call)
+        or not isinstance(node.func, ast.Attribute)
+    ):
         return
-    if node.func.attr != "load_state_dict":
-        return  # `from_pretrained` and the like load too, and do give the model
     receiver = node.func.value
     assigned = isinstance(statement, ast.Assign) and statement.value is node and len(statement.targets) == 1
     target = statement.targets[0] if isinstance(statement, ast.Assign) and assigned else None

@@ -13,10 +13,12 @@ from torchlint.api import (
     Object,
     Options,
     Place,
+    Source,
     Tensor,
     Trace,
     calls,
     guesses,
+    mentions,
     roles,
 )
 
@@ -103,3 +105,8 @@ def is_callers_choice(trace: Trace, event: Event, places: Options[Place]) -> boo
     if instance is None or instance.role is not None or trace.before(event, ModuleMoved):
         return False
     return all(getattr(place.source, "is_parameter", False) for _, place in places if place.may_be_gpu)
+
+
+def mentions_a_move(source: Source, node: ast.AST) -> bool:
+    found = mentions(source, node)
+    return guesses.MOVING_METHOD.fits(*found.callees) or guesses.PLACING.fits(*found.names)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from torchlint.interp import attributes, budgets, calls, escapes, items, loops, operators
 from torchlint.model.core.events import Stored
-from torchlint.model.core.facts import visible
+from torchlint.model.core.facts import Options, visible
 from torchlint.model.core.guards import TRUE, AtomKind, Guard
 from torchlint.model.core.values import NONE, Call, Choice, Const, Mapping, Object, Sequence, Value, constant
 
@@ -195,13 +195,13 @@ def _list_method(m: Machine, sequence: Sequence, name: str, call: Call) -> Value
 
 
 def shuffle(m: Machine, sequence: Sequence) -> None:
-    """After this the order is unknown, so nothing may rest on which item follows which."""
-    m.change(
-        sequence,
-        "items",
-        [(guard & m.space.fresh(AtomKind.DOUBTFUL), item) for guard, item in sequence.items],
-    )
+    m.change(sequence, "items", in_any_order(m, sequence.items))
     m.change(sequence, "exact", False)
+
+
+def in_any_order(m: Machine, entries: Options[Value]) -> list[tuple[Guard, Value]]:
+    """Nothing may then rest on which item follows which."""
+    return [(guard & m.space.fresh(AtomKind.DOUBTFUL), item) for guard, item in entries]
 
 
 def _dict_method(m: Machine, mapping: Mapping, name: str, call: Call) -> Value:

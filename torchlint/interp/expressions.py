@@ -22,7 +22,7 @@ from torchlint.interp import (
 )
 from torchlint.model.core.guards import FALSE, TRUE, Guard
 from torchlint.model.core.settings import ANY
-from torchlint.model.core.values import NONE, Choice, Const, Function, Mapping, Object, Value, constant
+from torchlint.model.core.values import NONE, Choice, Const, Function, Lazy, Mapping, Object, Value, constant
 
 if TYPE_CHECKING:
     from torchlint.interp.machine import Machine
@@ -45,7 +45,7 @@ def evaluate(m: Machine, node: ast.expr) -> Value:
     frame = m.frame
     if type(node) is Name:
         entry = frame.scope.names.get(node.id)
-        if entry is None or entry[0] is not TRUE or type(value := entry[1]) is names.Lazy:
+        if entry is None or entry[0] is not TRUE or type(value := entry[1]) is Lazy:
             value = names.load(m, node.id, node)
     elif type(node) is Constant:
         return Const(node.value)

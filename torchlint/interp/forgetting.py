@@ -8,7 +8,7 @@ from functools import reduce
 from operator import or_
 from typing import TYPE_CHECKING, NamedTuple
 
-from torchlint.interp import inspection, names
+from torchlint.interp import inspection
 from torchlint.model.core.facts import Entry, visible
 from torchlint.model.core.guards import FALSE, TRUE
 from torchlint.model.core.settings import has_settings
@@ -94,7 +94,6 @@ def _forget(m: Machine, function: Function, given: dict[str, Value], done: set[H
             _forget_attribute(m, instance, name)
     for name in writes.outer_names:
         scope = _scope_holding(function, name) or function.scope.unit.scope
-        names.force_import(scope, name)
         m.put(scope.names, name, lost_value(name), scope.born)
 
 

@@ -31,6 +31,7 @@ from torchlint.model.core.values import (
     Const,
     Function,
     Iteration,
+    Lazy,
     Object,
     Scope,
     Sequence,
@@ -238,6 +239,8 @@ class Machine:
         path = self.path if path is None else path
         while older is not None and older[0].implies(path):
             older = older[2]
+        if older is not None and type(older[1]) is Lazy:  # which must not become one alternative of a choice
+            older = (older[0], older[1].force(), older[2])
         depth, rest = 0, older
         while rest is not None:
             depth, rest = depth + 1, rest[2]

@@ -5,8 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import os
-from collections.abc import Callable
-from typing import TYPE_CHECKING, final
+from typing import TYPE_CHECKING
 
 from torchlint.interp import budgets, escapes, forgetting, inspection, machine, statements
 from torchlint.model.core.facts import Entry
@@ -16,6 +15,7 @@ from torchlint.model.core.values import (
     Const,
     External,
     Function,
+    Lazy,
     Mapping,
     Object,
     Scope,
@@ -30,21 +30,6 @@ if TYPE_CHECKING:
     from torchlint.interp.machine import Machine
 
 _BUILTINS = frozenset(dir(builtins)) | {"xrange", "exit", "quit", "unicode", "long"}
-
-
-@final
-class Lazy(Value):
-    """An import that nothing has used yet, so that its file has not been read."""
-
-    def __init__(self, resolve: Callable[[], Value]) -> None:
-        self._resolve = resolve
-        self._value: Value | None = None
-
-    def force(self) -> Value:
-        if self._value is None:
-            self._value = Object()  # what a cycle of imports sees
-            self._value = self._resolve()
-        return self._value
 
 
 def load(m: Machine, name: str, node: ast.AST) -> Value:
@@ -84,8 +69,6 @@ def bind(m: Machine, name: str, value: Value) -> None:
     scope = m.frame.scope
     if scope.outer_names is not None:
         scope = scope.outer_names.get(name, scope)
-    if scope.parent is None and m.path is not TRUE:
-        force_import(scope, name)
     if scope.epoch != m.epoch:
         m.put(scope.names, name, value, scope.born)
     elif m.path is scope.born:
@@ -232,13 +215,6 @@ def _bind_import(m: Machine, name: str, value: Lazy) -> None:
         scope.names[name] = (TRUE, value, None)
     else:
         bind(m, name, value.force())
-
-
-def force_import(scope: Scope, name: str) -> None:
-    """A lazy import must not end up as one alternative of a choice."""
-    entry = scope.names.get(name)
-    if entry is not None and type(entry[1]) is Lazy:
-        scope.names[name] = (TRUE, entry[1].force(), None)
 
 
 def module(m: Machine, dotted: str, level: int) -> Lazy:

@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import NamedTuple
 
+from torchlint.knowledge import guesses
 from torchlint.knowledge.tables import read_rows
 
 
@@ -36,6 +37,7 @@ MODELS = _FORMS["model"]
 MODEL_CLASS = re.compile(
     r"Model(For\w+|WithLMHead|WithProjection)?$|[a-z\d]For[A-Z]|^Autoencoder|^EfficientNet$"
 )
+_MODEL_ZOOS = ("timm.models.", "torchvision.models.")
 
 KIND_BY_NAME = {name: kind for kind, name in _FORMS["name"]}
 """Variables and annotations that say what an unknown object is."""
@@ -66,3 +68,9 @@ def is_foreign(dotted: str) -> bool:
     package, *parts = dotted.split(".")
     patterns = (pattern for owner, pattern in _FORMS["foreign"] if owner == package)
     return any(fnmatchcase(part, pattern) for pattern in patterns for part in parts)
+
+
+def is_model_class(dotted: str) -> bool:
+    """Whether a library's class, which we cannot read, is taken to be a module."""
+    has_a_head = dotted.startswith("transformers.") and MODEL_CLASS.search(dotted) and not is_foreign(dotted)
+    return guesses.MODULE_CLASS.fits(dotted) or dotted.startswith(_MODEL_ZOOS) or bool(has_a_head)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from torchlint.interp import instances
 from torchlint.knowledge import guesses
+from torchlint.knowledge.frameworks import is_model_class
 from torchlint.model.core.grades import GUESSED
 from torchlint.model.core.values import Class, External, Object, Value
 from torchlint.model.torch.loaders import Loader
@@ -54,7 +55,7 @@ def value_of(s: TorchState, value: Object, kind: Value, build: Callable[[], Valu
 
 
 def _is_module_class(cls: Class) -> bool:
-    return any(base.startswith("torch.nn.") or guesses.MODULE_CLASS.fits(base) for base in cls.unseen_bases)
+    return any(base.startswith("torch.nn.") or is_model_class(base) for base in cls.unseen_bases)
 
 
 def _give_role(s: TorchState, value: Object, name: str) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchlint.model.core.guards import AtomKind
+from torchlint.interp import containers
 from torchlint.model.core.values import NONE, Call, Object, Sequence, Value, contents
 from torchlint.semantics.registry import function
 from torchlint.semantics.state import TorchState
@@ -24,9 +24,8 @@ def _some(s: TorchState, call: Call) -> Value | None:
     if (population := _population(s, call)) is None:
         return None
     drawn = s.m.sequence(call.node, "list", [], exact=False)
-    drawn.items = list(population.items)
-    if len(drawn.items) > 1:
-        drawn.items = [(guard & s.m.space.fresh(AtomKind.DOUBTFUL), each) for guard, each in drawn.items]
+    members = population.items
+    drawn.items = containers.in_any_order(s.m, members) if len(members) > 1 else list(members)
     return drawn
 
 

@@ -454,6 +454,21 @@ def constant(value: Value | None, default: Any = None) -> Any:
     return value.value if isinstance(value, Const) else default
 
 
+@final
+class Lazy(Value):
+    """An import that nothing has used yet, so that its file has not been read."""
+
+    def __init__(self, resolve: Callable[[], Value]) -> None:
+        self._resolve = resolve
+        self._value: Value | None = None
+
+    def force(self) -> Value:
+        if self._value is None:
+            self._value = Object()  # what a cycle of imports sees
+            self._value = self._resolve()
+        return self._value
+
+
 class Loop:
     """One execution of a loop or comprehension. `summarised`: its passes stand for any number."""
 

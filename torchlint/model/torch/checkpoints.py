@@ -85,6 +85,7 @@ class StateLoaded(Event):
     state: Value | None
     call: Call
     result: Object
+    """The report of missing keys, or the owner itself where one call builds and fills it."""
     parts: list[Part]
     managed: bool = False
 

@@ -77,5 +77,5 @@ def _built(s: TorchState, cls: Class, call: Call, args: list[Value], has_more: b
     module = instances.instantiate(s.m, cls, building).role
     if not isinstance(module, Module):
         return None
-    checkpoints.load_state_dict(s, module, call.with_args([Object(call.node)], {}))
+    checkpoints.fill_from_saved_weights(s, module, call)
     return module

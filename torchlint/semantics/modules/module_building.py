@@ -8,8 +8,11 @@ from collections.abc import Callable
 from functools import partial
 
 from torchlint.interp import attributes, calls
-from torchlint.knowledge import guesses
-from torchlint.knowledge.frameworks import MODEL_CLASS, TYPICAL_NETWORK, is_foreign, network_kind
+from torchlint.knowledge.frameworks import (
+    TYPICAL_NETWORK,
+    is_model_class,
+    network_kind,
+)
 from torchlint.knowledge.harmless import OTHER_FRAMEWORKS
 from torchlint.knowledge.layers import MAPPING_CONTAINERS, SEQUENCE_CONTAINERS
 from torchlint.model.core.grades import GUESSED, SEEN
@@ -47,7 +50,6 @@ _NO_LAYERS = ("Parameter", "Buffer", "UninitializedParameter", "DataParallel")
 _ADDING_NO_LAYERS = ("torch.nn.", "builtins.", "abc.", "typing.", "huggingface_hub.")
 _PLAIN_BASES = ("torch.nn.modules.loss._Loss", "torch.nn.modules.loss._WeightedLoss")
 """Private classes of torch that add no layer to `Module`."""
-_MODEL_ZOOS = ("timm.models.", "torchvision.models.")
 _DROP_RATES = ("drop_rate", "drop_path_rate", "attn_drop_rate", "drop_connect_rate", "stochastic_depth_prob")
 
 
@@ -69,7 +71,7 @@ def _construct(
     layers = [base[9:] for base in bases if base.startswith("torch.nn.") and base[9:10].isupper()]
     private = [base for base in bases if base.startswith("torch.nn.modules.") and "._" in base]
     foreign = [base for base in bases if not base.startswith(_ADDING_NO_LAYERS)] + private
-    like_module = bool(private) or any(map(_is_a_model_of_a_library, foreign))
+    like_module = bool(private) or any(map(is_model_class, foreign))
     has_forward = cls.lookup("forward") is not None and not any("Function" in base for base in foreign)
     if any(base.partition(".")[0] in OTHER_FRAMEWORKS for base in foreign):
         instance.builtin = "array"  # so that neither it nor what it computes takes a role from use
@@ -86,11 +88,6 @@ def _construct(
     module.constructed = True
     s.m.emit(ModuleConstructed(module, start, _plain_containers(s, instance)), call.site)
     return True
-
-
-def _is_a_model_of_a_library(base: str) -> bool:
-    has_a_head = base.startswith("transformers.") and MODEL_CLASS.search(base) and not is_foreign(base)
-    return guesses.MODULE_CLASS.fits(base) or base.startswith(_MODEL_ZOOS) or bool(has_a_head)
 
 
 def _plain_containers(s: TorchState, instance: Object) -> list[PlainContainer]:

@@ -267,3 +267,9 @@ def load_state_dict(s: TorchState, owner: Role | Object, call: Call) -> Value:
         StateLoaded(value, state, call, result, list(_parts(s, state or NONE)), _is_managed(value)), call.site
     )
     return result
+
+
+def fill_from_saved_weights(s: TorchState, module: Module, call: Call) -> None:
+    """As `from_pretrained` does, whose result is the model itself."""
+    value = module.value
+    s.m.emit(StateLoaded(value, Object(call.node), call, value, [], _is_managed(value)), call.site)
