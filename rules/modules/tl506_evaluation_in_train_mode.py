@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from torchlint.api import (
+    TRUE,
     Finding,
     ModeSet,
     Module,
@@ -14,6 +15,8 @@ from torchlint.api import (
     Trace,
     UnseenCall,
     finding_at,
+    guesses,
+    mentions,
     rule,
 )
 
@@ -102,19 +105,33 @@ def _in_train_mode(trace: Trace) -> Iterator[_Evaluation]:
 
 
 def _in_its_callers_mode(trace: Trace) -> Iterator[_Evaluation]:
-    """A function that gives back the mode it found expects to find training mode, and never leaves it."""
+    """A function that ends by going back to training mode expects to find that mode, and never leaves it."""
     for change in trace.all(ModeSet):
-        if change.run.is_program or not leftover_modes.gives_back_the_mode(change):
+        is_saved = leftover_modes.gives_back_the_mode(change)
+        if change.run.is_program or not (is_saved or _ends_its_entry_point(trace, change)):
             continue
-        others = (each for each in trace.before(change, ModeSet) if each.module.overlaps(change.module))
+        earlier = (each for each in trace.before(change, ModeSet) if is_saved or each.run is change.run)
         given = (value for each in trace.before(change, UnseenCall) for value in each.call.values())
-        if any(others) or change.module.value in given:
+        if any(each.module.overlaps(change.module) for each in earlier) or change.module.value in given:
             continue
         for call in trace.before(change, ModuleCalled):
             is_own = call.module is change.module and call.site.caller is change.site.caller
             if not is_own or call.guard.meets(call.grad_enabled) or not evaluations.is_read(call, call.site):
                 continue
+            if not is_saved and (call.run is not change.run or call.guard.meets(call.in_eval_mode)):
+                continue
             effect, layer = active_layers.active_layer(trace, call, call.guard)
             if layer is not None or not layer_kinds.is_fully_seen(call.module):
                 reason = [Related(change.site, "its mode is given back here, though nothing changed it")]
                 yield _Evaluation(call, call.site, effect or "unseen", reason, [])
+
+
+def _ends_its_entry_point(trace: Trace, change: ModeSet) -> bool:
+    """A `train()` in a function that nothing calls, which neither trains nor runs the model after it."""
+    site = change.site
+    if change.training is not TRUE or site.caller is not None or site.function is None:
+        return False
+    callees = mentions(site.source, site.function).callees - {"train"}
+    if guesses.TRAINING_CALL.fits(*callees) or guesses.SWITCHES_MODE.fits(*callees - {"eval"}):
+        return False
+    return not any(each.module.overlaps(change.module) for each in trace.after(change, ModuleCalled))

@@ -30,7 +30,7 @@ from torchlint.api import (
 
 from ..shared import layer_kinds, module_use
 from ..shared.ingredients import range_of
-from .looped_data import is_held_out
+from .looped_data import is_held_out, is_loader
 
 _FEW_REPEATS = 3
 
@@ -39,7 +39,7 @@ def is_part_of_training(trace: Trace, call: ModuleCalled) -> bool:
     """Targets, pseudo-labels, rollouts and a generator's samples are made in training mode by design."""
     uses = trace.shared(module_use.Uses)
     entry = module_use.caller_outside(call).node
-    if any(
+    if not _scores_a_whole_loader(call) and any(
         other.site.node is call.site.node and module_use.caller_outside(other).node is entry
         for other in uses.feeding_a_loss
         if other not in uses.differentiated
@@ -74,6 +74,12 @@ def is_part_of_training(trace: Trace, call: ModuleCalled) -> bool:
         return True
     critics = [each for made_by, each in trace.shared(_generators) if call.module.overlaps(made_by)]
     return any(each.run is not call.run or each.guard.meets(call.guard) for each in critics)
+
+
+def _scores_a_whole_loader(call: ModuleCalled) -> bool:
+    """What such a pass leaves in the model's attributes may seem to reach the next loss."""
+    loops = (each.loop for each in call.iterations if is_loader(each.loop.iterable))
+    return any(guesses.ONLY_SCORES.fits(getattr(each.site.function, "name", "")) for each in loops)
 
 
 def _is_validated_between_switches(trace: Trace, call: ModuleCalled) -> bool:
@@ -218,8 +224,10 @@ def samples_on_purpose(trace: Trace, call: ModuleCalled) -> bool:
     """Monte Carlo dropout asks for training mode just beforehand, or runs one input many times."""
     uses = trace.shared(module_use.Uses)
     changes = uses.mode_changes(call)
-    if changes and changes[0].site.function is call.site.function and is_switched_back(trace, call):
-        changes = [each for each in changes if each.site.line < call.site.line]  # not how its last call ended
+    if is_switched_back(trace, call):
+        # Only a `train()` that the function itself has just called: not its caller's, nor how it last ended.
+        caller = module_use.caller_outside(call).caller
+        changes = [each for each in changes if any(frame is caller for frame in each.site.stack())]
     for change, earlier in zip(changes, [*changes[1:], None], strict=False):
         if trace.possible(change, call):
             if _only_restores(change, earlier, call) or change.site.node in trace.shared(_before_training):
@@ -233,10 +241,8 @@ def samples_on_purpose(trace: Trace, call: ModuleCalled) -> bool:
                 break
             if trace.always(change, call):
                 return True
-    functions = [frame.function for frame in call.site.stack()]
-    if any(function and guesses.MONTE_CARLO.fits(function.name) for function in functions):
-        return True
-    return _runs_one_input_often(trace, call) and _may_drop(trace, call)
+    is_named = guesses.MONTE_CARLO.fits(*(getattr(each.function, "name", "") for each in call.site.stack()))
+    return (is_named or _runs_one_input_often(trace, call)) and _may_drop(trace, call)
 
 
 def _may_drop(trace: Trace, call: ModuleCalled) -> bool:

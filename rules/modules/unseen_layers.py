@@ -9,9 +9,12 @@ from . import evaluations, looped_data, train_mode_uses
 def telling_switch(trace: Trace, call: ModuleCalled) -> Site | None:
     """The `train()` that the evaluation runs under. Who writes one takes the mode to matter."""
     changes = trace.shared(module_use.Uses).mode_changes(call)
-    if not changes or not _hides_layers(trace, call) or not _is_plainly_an_evaluation(call):
+    if not changes or not _hides_layers(trace, call):
         return None
-    is_left_on = evaluations.follows_training(trace, call) or train_mode_uses.is_switched_back(trace, call)
+    if train_mode_uses.is_switched_back(trace, call):
+        is_left_on = not call.guard.meets(call.grad_enabled) or _is_plainly_an_evaluation(call)
+    else:
+        is_left_on = _is_plainly_an_evaluation(call) and evaluations.follows_training(trace, call)
     return changes[0].site if is_left_on and trace.proves(call.in_train_mode, call) else None
 
 

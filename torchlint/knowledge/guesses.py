@@ -282,11 +282,11 @@ DRAWS_WEIGHTS = Guess("xavier|kaiming|normal_|uniform_|orthogonal", any_case=Fal
 # What a function or a loop is for
 
 TRAINING_CALL = Guess(r"backward|^train", any_case=False)
-EVALUATING_FUNCTION = Guess("eval|test|valid|predict|infer|accuracy|score")
+EVALUATING_FUNCTION = Guess("eval|test|valid|(^|_)vali?(_|$)|predict|infer|accuracy|score")
 EVALUATING_LOOP = Guess(r"eval|test|val($|_|id)|dev_|predict|infer|accuracy|held")
 ONE_STEP = Guess("(batch|step|iter|iteration)$")
 ONLY_SCORES = Guess(
-    r"^(eval|test|val)(uate|uation|idate|idation|id|ing)?(_(model|net|epoch|loop|one_epoch|once))?$",
+    r"^(eval|test|val)(uate|uation|idate|idation|id?|ing)?(_(model|net|epoch|loop|one_epoch|once))?$",
     any_case=False,
 )
 DECODING = Guess(r"(^|_)(act|get_actions?|sample|generate|infer|inference|beam|greedy)(_|$)", any_case=False)
