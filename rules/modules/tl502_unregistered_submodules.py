@@ -26,10 +26,13 @@ _RELATED_SHOWN = 4
 @rule("TL502", "unregistered-submodules", "error")
 def check(trace: Trace) -> Iterator[Finding]:
     for holding in trace.shared(unregistered.holdings):
-        layers = [layer for layer in unregistered.loose_layers(trace, holding) if not layer.pretrained]
+        loose = list(unregistered.loose_layers(trace, holding))
+        layers = [layer for layer in loose if not layer.pretrained]
         weighted = [
             layer for layer in layers if layer_kinds.has_weights(layer) or _is_unseen_layer(trace, layer)
         ]
+        if loose and not weighted and unregistered.is_taken_for_a_module(holding):
+            weighted = [layer for layer in loose if not layer_kinds.is_fully_seen(layer)]
         buffered = [layer for layer in layers if any(part.tensors for part in layer.subtree())]
         culprits = weighted or buffered or [layer for layer in layers if layer_kinds.follows_mode(layer)]
         if not culprits or _hides_one_model(holding, culprits[0]):

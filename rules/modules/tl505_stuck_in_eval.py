@@ -65,6 +65,7 @@ def check(trace: Trace) -> Iterator[Finding]:
         chosen = on_purpose.get(change.module.unwrapped(), ())
         is_avoidable = all(_is_optional(each, call) for each in chosen)
         if not is_avoidable or (chosen and not trace.proves(change, call, unless=chosen)):
+            trace.undecided.append(call)  # the first `eval()` may as well count on a `train()` that is gone
             continue
         site = module_use.caller_outside(call)
         message = (

@@ -224,7 +224,7 @@ def samples_on_purpose(trace: Trace, call: ModuleCalled) -> bool:
     """Monte Carlo dropout asks for training mode just beforehand, or runs one input many times."""
     uses = trace.shared(module_use.Uses)
     changes = uses.mode_changes(call)
-    if is_switched_back(trace, call):
+    if goes_back := is_switched_back(trace, call):
         # Only a `train()` that the function itself has just called: not its caller's, nor how it last ended.
         caller = module_use.caller_outside(call).caller
         changes = [each for each in changes if any(frame is caller for frame in each.site.stack())]
@@ -242,7 +242,7 @@ def samples_on_purpose(trace: Trace, call: ModuleCalled) -> bool:
             if trace.always(change, call):
                 return True
     is_named = guesses.MONTE_CARLO.fits(*(getattr(each.function, "name", "") for each in call.site.stack()))
-    return (is_named or _runs_one_input_often(trace, call)) and _may_drop(trace, call)
+    return (is_named or (not goes_back and _runs_one_input_often(trace, call))) and _may_drop(trace, call)
 
 
 def _may_drop(trace: Trace, call: ModuleCalled) -> bool:

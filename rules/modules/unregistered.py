@@ -45,6 +45,7 @@ from torchlint.api import (
 from ..shared import layer_kinds
 
 _WAYS_TO_WEIGHTS = {"parameters", "named_parameters", "weight", "bias"}
+_ONLY_ON_MODULES = ("parameters", "named_parameters", "modules", "named_modules", "children", "apply")
 _MANAGING_METHODS = ("parameters", "named_parameters", "state_dict", "_apply", "children", "__setattr__")
 
 
@@ -132,7 +133,7 @@ def _is_left_to_torch(trace: Trace, holding: Holding) -> bool:
                 lists_them = guesses.LISTS_PARAMETERS.fits(method.name) and _reaches_weights(
                     holding, found.attributes
                 )
-                if is_misfit or (lists_them and not _takes_for_a_module(source, method, holding.plain.name)):
+                if is_misfit or (lists_them and not is_taken_for_a_module(holding)):
                     return False
                 used = used or not _only_helps_to_build(source, base.definition, method)
     called = trace.shared(called_values)
@@ -144,10 +145,16 @@ def _reaches_weights(holding: Holding, read: Collection[str]) -> bool:
     return are_weights or not _WAYS_TO_WEIGHTS.isdisjoint(read)
 
 
-def _takes_for_a_module(source: Source, method: ast.FunctionDef, name: str) -> bool:
-    """As `self.layers.parameters()` does, which a plain container has not."""
-    listed = (each for each in source.nodes_beside(ast.Attribute, method) if each.attr.endswith("parameters"))
-    return any(isinstance(each.value, ast.Attribute) and each.value.attr == name for each in listed)
+def is_taken_for_a_module(holding: Holding) -> bool:
+    """Its class has something like `self.layers.parameters()`, which a plain container has not."""
+    cls = holding.module.value.cls
+    return any(
+        getattr(getattr(each, "value", None), "attr", "") == holding.plain.name
+        and base.definition in source.ancestors(each)
+        for base in (cls.mro if cls else ())
+        if (source := base.scope.unit.source)
+        for each in source.named(_ONLY_ON_MODULES)
+    )
 
 
 def _only_helps_to_build(source: Source, cls: ast.AST, method: ast.FunctionDef) -> bool:

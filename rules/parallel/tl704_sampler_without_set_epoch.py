@@ -56,15 +56,15 @@ def check(trace: Trace) -> Iterator[Finding]:
         event for event in trace.all(Iterated) if event.whole and isinstance(event.role, (Loader, Sampler))
     ]
     for build in (each for each in builds if not _is_never_asked_for(trace, each)):
-        if any(event.sampler is None and _may_reach(trace, event, build) for event in told):
-            continue
+        unknown = [event for event in told if event.sampler is None]
         own = [event for event in told if event.sampler is build.sampler]
         own_everywhere = [event for event in own if not _only_in_rank_zero(trace, event, build)]
         varying = [event for event in own_everywhere if not _is_fixed(event, build)]
         for event in passes:
             if event.iteration is None or build.sampler not in _samplers(event.role.value):
                 continue
-            if not all(_is_before_the_loops(each, event) for each in varying):
+            telling = (*unknown, *(each for each in varying if not _is_before_the_loops(each, event)))
+            if any(_may_reach(trace, each, build, event) for each in telling):
                 continue
             epochs = _epoch_loop(build, event, builds)
             if epochs is None or _is_one_pass(epochs) or _only_evaluates(trace, build, event):
@@ -136,8 +136,11 @@ def _is_looked_up_by_name(source: Source) -> bool:
     return any(node.value == "set_epoch" and node not in tested for node in source.nodes(ast.Constant))
 
 
-def _may_reach(trace: Trace, unknown: EpochSet, build: SamplerBuilt) -> bool:
-    return unknown.run is not build.run or trace.possible(unknown, build)
+def _may_reach(trace: Trace, telling: EpochSet, build: SamplerBuilt, one_pass: Event) -> bool:
+    """Not if it belongs to another trainer, which a setting picks in place of this one."""
+    if telling.run is not one_pass.run:
+        return True
+    return trace.possible(telling, build, one_pass.iterations[-1].guard)
 
 
 def _only_in_rank_zero(trace: Trace, event: EpochSet, build: SamplerBuilt) -> bool:

@@ -35,10 +35,12 @@ def doubts_in(trace: Trace, found: Found, silences: Silences, explained: Contain
 
 
 def _of_undecided(event: Event, code: str) -> Cause:
-    is_mode_known = isinstance(event, ModuleCalled) and event.guard.implies(event.in_train_mode)
-    return Cause(
-        event.site, "intent" if code == "TL506" and is_mode_known else "conditions", event.site.code, code
-    )
+    kind = "conditions"
+    if isinstance(event, ModuleCalled) and code == "TL506" and event.guard.implies(event.in_train_mode):
+        kind = "intent"
+    elif isinstance(event, ModuleCalled) and code == "TL505" and event.guard.implies(event.in_eval_mode):
+        kind = "frozen"
+    return Cause(event.site, kind, event.site.code, code)
 
 
 def _of_untold_sampler(trace: Trace) -> Iterator[Cause]:

@@ -254,6 +254,31 @@ with torch.no_grad():
     assert ("which may be meant" in work.run("--coverage").stdout) is is_gap
 
 
+@pytest.mark.parametrize(
+    ("switch", "is_gap"), [("pass", True), ("net.train()", False), ("net.eval()", False)]
+)
+def test_training_that_starts_in_eval_mode_is_a_gap_unless_each_epoch_sets_the_mode(switch, is_gap, tmp_path):
+    script = f"""\
+net = nn.Sequential(nn.Linear(4, 4), nn.Dropout())
+optimizer = optim.Adam(net.parameters())
+def test():
+    net.eval()
+    with torch.no_grad():
+        print(net(torch.ones(4)))
+net.eval()
+for epoch in range(9):
+    {switch}
+    for x in loader:
+        optimizer.zero_grad()
+        net(x).sum().backward()
+        optimizer.step()
+    test()
+"""
+    work = workspace(tmp_path, {"train.py": script})
+    assert work.run().returncode == 0
+    assert ("trains in eval mode from the start" in work.run("--coverage").stdout) is is_gap
+
+
 @pytest.mark.parametrize(("test", "is_named"), [("not args.quick", False), ("args.quick", True)])
 def test_what_was_lost_on_another_path_is_no_gap_of_this_loop(test, is_named, tmp_path):
     loop = LOOP.format("vendor.build_model()", "optimizer.zero_grad()")

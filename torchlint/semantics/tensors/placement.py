@@ -25,7 +25,7 @@ from torchlint.model.views.forms import form_of, least_rank
 from torchlint.semantics import unsettled
 from torchlint.semantics.registry import protocol
 from torchlint.semantics.state import TorchState
-from torchlint.semantics.tensors import default_device, locations
+from torchlint.semantics.tensors import companions, default_device, locations
 from torchlint.semantics.tensors.locations import entry_module, is_unknown, of_module, of_tensor
 from torchlint.syntax.calls import last_name
 from torchlint.syntax.mentions import calls_method
@@ -78,6 +78,8 @@ def place_result(s: TorchState, operation: Operation) -> None:
         return
     if not together:
         _note_meetings(s, operation, name, placed)
+    if name in ON_ONE_DEVICE and s.forward is not None:
+        _note_meeting_with_an_argument(s, operation, placed)
     if not operation.in_place:
         decides = name not in FOLLOWING_THE_FIRST or placed[0][0].slot == "self"
         simple = together and decides and placed[0][0].slot != "index"
@@ -210,6 +212,14 @@ def _note_meetings(s: TorchState, operation: Operation, name: str, placed: Place
             tensor = None if other.slot == "params" else other.tensor
             if _emit(s, operation, (operand, places), tensor, when, other_places, takes_scalars):
                 break
+
+
+def _note_meeting_with_an_argument(s: TorchState, operation: Operation, placed: Placed) -> None:
+    left = [item for item in placed if left_on_cpu(item[1]) is TRUE and _is_simple(item[0].guard)]
+    if not left or any(away_from_cpu(places) for _, places in placed):
+        return
+    if (places := companions.shown_by_earlier_use(s, operation)) is not None:
+        _emit(s, operation, left[0], None, TRUE, places, takes_scalars=False)
 
 
 def _in_indexing(s: TorchState, left: Placed, moved: Placed) -> tuple[Placed, Placed]:

@@ -253,10 +253,12 @@ def _is_tensor(s: TorchState, call: Call) -> Value | None:
         return operators.folded(known, [])
     holds = FALSE
     for guard, option in s.m.options(call.args[0]):
-        role = option.role
-        if not isinstance(option, Object) or (role and (type(role) is not Tensor or role.certain)):
+        if (known := s.m.library.is_instance(option, "torch.Tensor")) is not None:
+            holds |= guard if known else FALSE
+        elif isinstance(option, Object) and (option.role is None or type(option.role) is Tensor):
+            holds |= guard & conditions.test(s.m, option, "is_tensor", call.node)
+        else:
             return None
-        holds |= guard & conditions.test(s.m, option, "is_tensor", call.node)
     return conditions.as_value(s.m, holds, call.node)
 
 

@@ -162,6 +162,8 @@ def _part_of(s: TorchState, tensor: Tensor, key: object, node: ast.AST) -> Value
             inner.places = locations.SOMEWHERE  # its entries need not be tensors, nor on one device
         elif isinstance(key, tuple) and tensor in s.memo.get("batches of tensors", ()):
             inner.grade = SEEN
+        if not tensor.is_data and tensor in s.memo.get("refilled", ()):
+            inner.places = locations.SOMEWHERE  # `outputs[key] = value.cpu()` may have replaced it
         inner.origin.module = tensor.origin.module if tensor.origin else None
     return part
 
@@ -188,12 +190,18 @@ def _item(s: TorchState, tensor: Tensor, index: Value, node: ast.AST) -> Value:
 @protocol(Tensor, "set_item")
 def _set_item(s: TorchState, tensor: Tensor, index: Value, value: Value, node: ast.AST) -> bool | None:
     _settle_if_indexed(tensor, index)
+    if not tensor.certain and any(_may_be_any_key(each) for _, each in s.m.options(index)):
+        s.memo.setdefault("refilled", set()).add(tensor)
     if not tensor.certain or isinstance(constant(index), str):
         return None
     slots = [("other", value), ("index", index)]
     spec = operation("setitem", "copy") if _index_kind(index) == "copy" else None
     autograd.write(s, tensor.value, spec or OperationSpec("setitem"), slots, s.m.site(node), "item")
     return True
+
+
+def _may_be_any_key(index: Value) -> bool:
+    return type(index) is Object and index.builtin in ("", "str") and index.operator != "slice"
 
 
 @protocol(Tensor, "element")
