@@ -12,6 +12,7 @@ from torchlint.api import (
     Related,
     Trace,
     Value,
+    calls,
     finding_at,
     guesses,
     rule,
@@ -63,7 +64,9 @@ def _is_unseen_layer(trace: Trace, layer: Module) -> bool:
     made, value = layer.value.call, layer.value
     if value.operator == "element" and getattr(whole := value.operands[0], "is_parameter", False):
         is_called = value in trace.shared(unregistered.called_values)
-        return is_called and guesses.GIVEN_LAYERS.fits(*whole.clues)
+        annotation = getattr(getattr(whole, "node", None), "annotation", None)
+        is_declared = isinstance(annotation, ast.Subscript) and calls.last_name(annotation.slice) == "Module"
+        return is_called and (is_declared or guesses.GIVEN_LAYERS.fits(*whole.clues))
     if value.is_parameter and value.cls is None and value in trace.shared(unregistered.called_values):
         return guesses.GIVEN_LAYER.fits(*value.clues)
     if value.cls is not None and layer.built and guesses.LAYER_CLASS.fits(*value.cls.unseen_bases):

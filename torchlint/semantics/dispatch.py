@@ -300,13 +300,19 @@ class Dispatcher(TorchState):
     def _hides_a_tensor(self, forward: Function) -> bool:
         """A branch that makes one was switched off by this file's arguments. Other files may pass others."""
         m = self.m
-        blocks = (each for each in m.source.nodes_beside(ast.If, forward.definition) if not m.trains)
+        is_script = m.trains and any(m.source.calls_to(["backward", "parse_args"]))
+        blocks = () if is_script else m.source.nodes_beside(ast.If, forward.definition)
         return any(
             each.body[0] in m.run_hypothetically
             and each.body[0] not in m.taken
-            and calls_method(m.source, each, *FACTORIES)
+            and calls_method(m.source, each, *FACTORIES, *self._helpers_that_make_one(forward))
             for each in blocks
         )
+
+    def _helpers_that_make_one(self, forward: Function) -> list[str]:
+        body = forward.owner_class.definition.body if forward.owner_class else ()
+        methods = (each for each in body if isinstance(each, ast.FunctionDef))
+        return [each.name for each in methods if calls_method(self.m.source, each, *FACTORIES)]
 
     def loop_of(self, instance: Object, call: Call) -> Callable[[], None] | None:
         return trainers.loop_of(self, instance, call)

@@ -19,6 +19,7 @@ WORK_LIMIT_IN_TRAINING = 600
 """There the options of a whole program meet, and a lost condition costs the most."""
 _WORK_AT_FULL_LIMIT = 250_000
 """Nodes are kept until the file is done, so past this the limit falls, and memory stays bounded."""
+_LEAST_LIMIT = 4
 _PAIRS_REMEMBERED = 50_000
 """From then on, what `meets` rules out is kept only until there is this much of it."""
 
@@ -142,7 +143,9 @@ class Guard:
         if known is not None:
             return known
         space = self.atom.space
-        space.deadline = space.work + space.limit // (1 + space.work // _WORK_AT_FULL_LIMIT) ** 2
+        space.deadline = space.work + max(
+            space.limit >> 2 * (space.work // _WORK_AT_FULL_LIMIT), _LEAST_LIMIT
+        )
         try:
             return _conjoin(self, other, space)
         except _TooLargeError:

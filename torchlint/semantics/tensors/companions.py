@@ -6,31 +6,30 @@ from collections.abc import Iterator
 
 from torchlint.knowledge.mixing import FOLLOWING_THE_FIRST, ON_ONE_DEVICE, TAKING_CPU_SCALARS
 from torchlint.model.core.facts import Options
-from torchlint.model.core.guards import TRUE
+from torchlint.model.core.guards import TRUE, Guard
 from torchlint.model.core.values import Object, Sequence
 from torchlint.model.torch.devices import Place, away_from_cpu
 from torchlint.model.torch.roles import Operation, Tensor
 from torchlint.semantics.state import TorchState
+from torchlint.semantics.tensors import locations
 
 _STRICT = ON_ONE_DEVICE - TAKING_CPU_SCALARS
 _ORDERING = ("sort", "argsort", "topk")
 _STAYING = (FOLLOWING_THE_FIRST - {"to", "type_as"}) | {*_ORDERING, "unsqueeze", "squeeze", "flatten", "long"}
 
 
-def shown_by_earlier_use(s: TorchState, operation: Operation) -> Options[Place] | None:
+def shown_by_earlier_use(s: TorchState, operation: Operation) -> tuple[Guard, Options[Place]] | None:
     """One of its operands comes from an argument that torch has accepted beside a tensor that moved."""
     if s.forward is None or operation.name not in _STRICT:
         return None
     arguments = set(_arguments_in(operation))
     for earlier in s.m.events[s.forward.index : operation.index] if arguments else ():
-        if (
-            type(earlier) is Operation
-            and earlier.name in _STRICT
-            and away_from_cpu(earlier.result.places) is TRUE
-            and not arguments.isdisjoint(_arguments_in(earlier))
-            and s.m.path.implies(earlier.guard)
-        ):
-            return earlier.result.places
+        if type(earlier) is not Operation or earlier.name not in _STRICT:
+            continue
+        if not arguments.isdisjoint(_arguments_in(earlier)) and s.m.path.implies(earlier.guard):
+            for operand in earlier.operands:
+                if away_from_cpu(places := locations.of_tensor(s, operand.tensor)) is TRUE:
+                    return operand.guard, places
     return None
 
 

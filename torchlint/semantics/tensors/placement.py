@@ -218,8 +218,8 @@ def _note_meeting_with_an_argument(s: TorchState, operation: Operation, placed: 
     left = [item for item in placed if left_on_cpu(item[1]) is TRUE and _is_simple(item[0].guard)]
     if not left or any(away_from_cpu(places) for _, places in placed):
         return
-    if (places := companions.shown_by_earlier_use(s, operation)) is not None:
-        _emit(s, operation, left[0], None, TRUE, places, takes_scalars=False)
+    if (shown := companions.shown_by_earlier_use(s, operation)) is not None:
+        _emit(s, operation, left[0], None, *shown, takes_scalars=False)
 
 
 def _in_indexing(s: TorchState, left: Placed, moved: Placed) -> tuple[Placed, Placed]:
