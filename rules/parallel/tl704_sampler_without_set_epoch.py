@@ -214,9 +214,13 @@ def _is_one_pass(epochs: Loop) -> bool:
 
 def _goes_through_other_things(trace: Trace, loop: Loop) -> bool:
     """As one does that scores many architectures on the same batches, and trains none."""
-    if not isinstance(loop.site.node, ast.For) or range_of(loop):
-        return False
-    is_listed = any(isinstance(each, Sequence) for each in gone_through(loop.iterable))
+    match loop.site.node:
+        case ast.For(iter=ast.Call(ast.Name("range"), [ast.Call(ast.Name("len"))])):
+            is_listed = True
+        case ast.For() if not range_of(loop):
+            is_listed = any(isinstance(each, Sequence) for each in gone_through(loop.iterable))
+        case _:
+            return False
     return is_listed and not trace.during(range(loop.start, loop.end), Stepped)
 
 

@@ -7,10 +7,21 @@ from collections.abc import Hashable
 from functools import partial
 from typing import TYPE_CHECKING, final
 
-from torchlint.interp import calls, names, namespaces, protocols
+from torchlint.interp import budgets, calls, names, namespaces, protocols
 from torchlint.model.core.events import Stored
-from torchlint.model.core.guards import TRUE
-from torchlint.model.core.values import Bound, Choice, Class, Const, External, Function, Object, Unit, Value
+from torchlint.model.core.guards import FALSE, TRUE, Guard
+from torchlint.model.core.values import (
+    Bound,
+    Choice,
+    Class,
+    Const,
+    External,
+    Function,
+    Object,
+    Unit,
+    Value,
+    constant,
+)
 from torchlint.syntax.mentions import mentions
 
 if TYPE_CHECKING:
@@ -34,7 +45,8 @@ class Super(Object):
 
 def read(m: Machine, holder: Value, name: str, node: ast.AST) -> Value:
     if type(holder) is Choice:
-        return m.fork(having(m, holder, name), partial(read, m, name=name, node=node))
+        holder = having(m, holder, name)
+        return _tags(m, holder, name) or m.fork(holder, partial(read, m, name=name, node=node))
     if name == "__dict__" and isinstance(holder, Object) and holder.role is None:
         return namespaces.view_of(holder, node)
     if type(holder) is External and holder.role is None and holder.attributes is None:
@@ -135,6 +147,18 @@ def _bound(m: Machine, found: Value | None, receiver: Value, node: ast.AST) -> V
     if found.binding == "property":
         return calls.call_with(m, found, [receiver], node)
     return Bound(found, [receiver])
+
+
+def _tags(m: Machine, candidates: Value, name: str) -> Value | None:
+    """The string that tells each from the others, as `detector.kind` does. A merge would lose so many."""
+    found: dict[str, Guard] = {}
+    for guard, each in m.options(candidates):
+        entry = (each.attributes or {}).get(name) if isinstance(each, Object) else None
+        if entry is None or entry[0] is not TRUE or not isinstance(tag := constant(entry[1]), str):
+            return None
+        found[tag] = found.get(tag, FALSE) | guard
+    is_many = len(found) > budgets.PLAIN_CHOICE_WIDTH
+    return Choice([(guard, Const(tag)) for tag, guard in found.items()]) if is_many else None
 
 
 def part(holder: Object, key: Hashable, node: ast.AST) -> Object:
