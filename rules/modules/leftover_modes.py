@@ -345,7 +345,8 @@ def served_another_purpose(trace: Trace, change: ModeSet, call: ModuleCalled) ->
             looks = event.own_method and event.role is change.module
         else:
             looks = isinstance(event, Saved) and change.iteration is not None
-        if looks and own_loops.isdisjoint(iteration.loop for iteration in event.iterations):
+        is_apart = looks and own_loops.isdisjoint(iteration.loop for iteration in event.iterations)
+        if is_apart and not _is_only_an_option(event, change, call):
             return True
     # A resumed run differs from a fresh one only by the `eval()` that was pasted in with the loading code.
     return bool(call.guard & call.in_train_mode) and any(
@@ -354,3 +355,14 @@ def served_another_purpose(trace: Trace, change: ModeSet, call: ModuleCalled) ->
         and load.site.caller is change.site.caller
         for load in trace.before(change, StateLoaded)
     )
+
+
+def _is_only_an_option(look: Event, change: ModeSet, call: ModuleCalled) -> bool:
+    """The function that trains sets eval mode for all runs at its start, and only some of them look."""
+    site = change.site
+    if change.iteration is not None or not any(site.body is frame.body for frame in call.site.stack()):
+        return False
+    way = next((frame for frame in look.site.stack() if frame.body is site.body), None)
+    tests = [each for each in site.source.ancestors(way.node) if isinstance(each, ast.If)] if way else []
+    around = set(site.source.ancestors(site.node))
+    return look.iteration not in call.iterations and any(each not in around for each in tests)

@@ -29,6 +29,7 @@ from . import (
     mode_repairs,
     train_mode_uses,
     unseen_layers,
+    woken_parts,
 )
 
 _DAMAGE = {
@@ -60,6 +61,23 @@ def check(trace: Trace) -> Iterator[Finding]:
         message = f"the model is evaluated in training mode, so {_DAMAGE[effect]}; call `eval()` first"
         fix = mode_repairs.eval_first(trace, call, site, evaluations.whole_block(site))
         yield from finding_at(trace, site, message, related, fix, context=context)
+    yield from _switched_back_by_a_holder(trace, {each.site.node for each in found.values()})
+
+
+def _switched_back_by_a_holder(trace: Trace, reported: set[ast.AST]) -> Iterator[Finding]:
+    for call, rest, waking in woken_parts.woken_parts(trace):
+        effect, layer = active_layers.active_layer(trace, call, call.guard)
+        if layer is None or not reported.isdisjoint((call.site.node, rest.site.node)):
+            continue
+        reported.add(rest.site.node)
+        message = (
+            f"`{waking.site.code}` also undoes `{rest.site.code}`, so that part is evaluated in training "
+            f"mode and {_DAMAGE[effect]}; call `eval()` on it after each `train()`"
+        )
+        related = [Related(rest.site, "it is put in eval mode here"), Related(call.site, "it runs here")]
+        yield from finding_at(
+            trace, waking.site, message, related, context=[Related(layer, f"the {effect} is here")]
+        )
 
 
 def _in_train_mode(trace: Trace) -> Iterator[_Evaluation]:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import ast
+from functools import reduce
+from operator import or_
 
 from torchlint.api import (
     Backward,
     DropoutApplied,
+    Guard,
     Iteration,
     Loop,
     ModeSet,
@@ -94,9 +97,15 @@ def _is_in_the_step(trace: Trace, call: ModuleCalled, passes: list[Iteration], b
     """Once in each step, or several times on its batch, as to estimate a teacher's uncertainty."""
     inner, *outer = passes
     if backward.iteration is inner:
-        return trace.always(call, backward)
+        return trace.always(_by_any_candidate(trace, call), backward)
     is_repeat = backward.iteration in outer[:1] and range_of(inner.loop) and _is_over_data(outer[0].loop)
     return bool(is_repeat) and trace.always(inner.guard, backward)
+
+
+def _by_any_candidate(trace: Trace, call: ModuleCalled) -> Guard:
+    """One line calls each of the models that a setting may pick."""
+    twins = (each for each in trace.shared(module_use.Uses).calls if each.site.node is call.site.node)
+    return reduce(or_, (each.guard for each in twins if each.iteration is call.iteration))
 
 
 def _comes_just_before_the_step(trace: Trace, call: ModuleCalled) -> bool:

@@ -169,10 +169,12 @@ def _samplers(value: Value, depth: int = 2) -> Iterator[Sampler]:
     for _, option in alternatives(value):
         if isinstance(option.role, Sampler):
             yield option.role
-        elif isinstance(option, Object) and option.call is not None and depth:
-            data = option.call.get(0, "dataset") if isinstance(option.role, Loader) else None
-            for argument in option.call.values():
-                yield from _samplers(argument, depth - 1) if argument is not data else ()
+        elif isinstance(option, Object) and depth:
+            is_loader = isinstance(option.role, Loader)
+            for made in filter(None, dict.fromkeys([option.call, getattr(option.role, "built", None)])):
+                data = made.get(0, "dataset") if is_loader else None
+                for argument in made.values():
+                    yield from _samplers(argument, depth - 1) if argument is not data else ()
 
 
 def _epoch_loop(build: SamplerBuilt, event: Event, builds: list[SamplerBuilt]) -> Loop | None:

@@ -6,11 +6,14 @@ from collections.abc import Iterator
 from torchlint.api import (
     Backward,
     Class,
+    Escaped,
+    Event,
     Function,
     GradientsCleared,
     Source,
     Stepped,
     Stored,
+    UnseenCall,
     alternatives,
     calls_method,
     guesses,
@@ -23,7 +26,8 @@ from .updates import Updates, is_unseen
 
 _WHOLE_UPDATES = {"LightningModule": "training_step"}
 _WHOLE_UPDATES |= dict.fromkeys(("TrainerBase", "SimpleTrainer", "AMPTrainer", "DefaultTrainer"), "run_step")
-"""By a library's class, the method around which its loop clears nothing: Lightning's, then detectron2's."""
+_WHOLE_UPDATES |= dict.fromkeys(("TrainerX", "TrainerXU"), "forward_backward")
+"""By a class of Lightning, detectron2 or Dassl, the method around which its loop clears nothing."""
 
 
 def class_never_clears(updates: Updates, step: Stepped, backward: Backward) -> bool:
@@ -51,7 +55,19 @@ def class_never_clears(updates: Updates, step: Stepped, backward: Backward) -> b
     others |= {each for source in sources for each in _clears_of_others(source, step)}
     if any(_may_clear_elsewhere(source, cls, step, others) for source in sources):
         return False
+    if is_manual:
+        events = [each for each in events if not _is_a_helper_of_the_base(each)]
     return not any(is_unseen(each) or may_clear(updates, each, step.optimizer, stepped) for each in events)
+
+
+def _is_a_helper_of_the_base(event: Event) -> bool:
+    """As Dassl's `self.update_lr()`. Those that touch gradients say so in their names."""
+    if not isinstance(event, (UnseenCall, Escaped)) or event.call is None or event.call.inner_names:
+        return False
+    match event.site.node:
+        case ast.Call(ast.Attribute(ast.Name("self"), name)):
+            return not guesses.MAY_TOUCH_GRADIENTS.fits(name)
+    return False
 
 
 def _is_an_attribute(updates: Updates, step: Stepped) -> bool:

@@ -135,8 +135,15 @@ def _piles_up(updates: Updates, backward: Backward, step: Stepped, iteration: It
     # Another optimizer holds the same weights under some options only, and clears for itself.
     others = [cure for cure in cures if getattr(cure, "owner", None) in stepped - {step.optimizer}]
     if any(trace.possible(backward, step, cure) for cure in cures if cure not in others):
+        if all(_is_by_an_unrelated_optimizer(updates, cure, step) for cure in cures):
+            trace.undecided.append(cures[0])
         return False
     return trace.proves(backward, step, unless=others)
+
+
+def _is_by_an_unrelated_optimizer(updates: Updates, cure: Event, step: Stepped) -> bool:
+    other = cure.owner if isinstance(cure, GradientsCleared) else None
+    return isinstance(other, Optimizer) and updates.meet(other, step.optimizer) is None
 
 
 def _is_a_helper_s_own(cure: Event, step: Stepped) -> bool:

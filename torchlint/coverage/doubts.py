@@ -13,6 +13,7 @@ from torchlint.model.core.trace import Trace
 from torchlint.model.core.values import Value
 from torchlint.model.torch.distributed import EpochSet, SamplerBuilt
 from torchlint.model.torch.modules import DropoutApplied
+from torchlint.model.torch.optimizers import GradientsCleared
 from torchlint.model.torch.roles import ModuleCalled
 
 Silences = Mapping[str, list[Event]]
@@ -40,6 +41,8 @@ def _of_undecided(event: Event, code: str) -> Cause:
         kind = "intent"
     elif isinstance(event, ModuleCalled) and code == "TL505" and event.guard.implies(event.in_eval_mode):
         kind = "frozen"
+    elif isinstance(event, GradientsCleared) and code == "TL403":
+        kind = "overlap"
     return Cause(event.site, kind, event.site.code, code)
 
 

@@ -9,6 +9,7 @@ from operator import or_
 from typing import TYPE_CHECKING, NamedTuple
 
 from torchlint.interp import inspection
+from torchlint.model.core.events import Stored
 from torchlint.model.core.facts import Entry, visible
 from torchlint.model.core.guards import FALSE, TRUE
 from torchlint.model.core.settings import has_settings
@@ -24,6 +25,7 @@ from torchlint.model.core.values import (
     Sequence,
     Value,
     alternatives,
+    constant,
 )
 from torchlint.syntax.calls import last_name
 
@@ -146,6 +148,21 @@ def forget_items(m: Machine, container: Object) -> None:
             m.change(container, "is_open", True)
     elif type(container) is Sequence and container.kind == "list" and container.exact:
         m.change(container, "exact", False)
+
+
+def forget_skipped_entries(m: Machine, view: Sequence, skipped: list[Value], start: int) -> None:
+    """A loop that writes into the dict that it goes through would have replaced these too.
+
+    They are lost on every path, since no rule sees under which conditions that happens.
+    """
+    table = view.operands[0]
+    stores = (each for each in m.events[start:] if type(each) is Stored and each.holder is table)
+    if type(table) is not Mapping or not any(stores):
+        return
+    for item in skipped:
+        key = constant(item.items[0][1] if type(item) is Sequence and view.operator == "items" else item)
+        if key in table.entries:
+            m.put(table.entries, key, lost_value(key), born=m.path)
 
 
 def forget_state(m: Machine, instance: Object) -> None:

@@ -13,6 +13,7 @@ from torchlint.interp import (
     containers,
     escapes,
     expressions,
+    forgetting,
     inspection,
     settling,
     statements,
@@ -512,10 +513,11 @@ def _unroll(m: Machine, iterable: Value, sequence: Sequence, node: ast.AST, body
     loop = Loop(m.site(node), iterable, not sequence.exact, len(m.events))
     loop.once = len(found) == 1 and not sequence.exact
     loop.skips = any(guard is not TRUE for guard, _ in found)
+    skipped: list[Value] = []
     if len(found) > max(room, 1) and not inspection.only_sets_its_target(node):
         loop.summarised = True
         kept = found[: max(room, 1) // 2]
-        blurred = m.blur([item for _, item in found[len(kept) :]])
+        blurred = m.blur(skipped := [item for _, item in found[len(kept) :]])
         blurred.is_lost = True
         found = [*kept, (TRUE, blurred)]
     outer = m.unrolled
@@ -534,6 +536,8 @@ def _unroll(m: Machine, iterable: Value, sequence: Sequence, node: ast.AST, body
         loop.begun |= guard
         m.path = start if m.path is entered else m.path | (start & ~guard)
     m.unrolled = outer
+    if skipped and sequence.operator in ("keys", "items"):
+        forgetting.forget_skipped_entries(m, sequence, skipped, loop.start)
 
 
 def _holds_a_candidate(m: Machine, item: Value) -> bool:

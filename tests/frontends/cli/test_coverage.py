@@ -279,6 +279,21 @@ for epoch in range(9):
     assert ("trains in eval mode from the start" in work.run("--coverage").stdout) is is_gap
 
 
+@pytest.mark.parametrize(("cleared", "is_gap"), [("heads", True), ("trunk", False)])
+def test_clearing_only_an_optimizer_that_does_not_step_is_a_gap(cleared, is_gap, tmp_path):
+    script = f"""\
+net = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 1))
+trunk, heads = optim.Adam(net.parameters()), optim.Adam(vendor.pick(net))
+for x in loader:
+    {cleared}.zero_grad()
+    net(x).sum().backward()
+    trunk.step()
+"""
+    work = workspace(tmp_path, {"train.py": script})
+    assert work.run().returncode == 0
+    assert ("clears what another optimizer steps" in work.run("--coverage").stdout) is is_gap
+
+
 @pytest.mark.parametrize(("test", "is_named"), [("not args.quick", False), ("args.quick", True)])
 def test_what_was_lost_on_another_path_is_no_gap_of_this_loop(test, is_named, tmp_path):
     loop = LOOP.format("vendor.build_model()", "optimizer.zero_grad()")

@@ -76,3 +76,14 @@ def test_a_formula_that_grows_too_large_proves_nothing():
     assert any(atom.kind is AtomKind.LOST for atom in tangle.atoms)
     lost = next(atom for atom in tangle.atoms if atom.kind is AtomKind.LOST)
     assert not proves([lost.guard], [])
+
+
+def test_what_is_ruled_out_past_the_limit_of_work_is_not_kept_for_good(monkeypatch):
+    monkeypatch.setattr("torchlint.model.core.guards._PAIRS_REMEMBERED", 10)
+    space = Space()
+    first, *others = (space.fresh(AtomKind.FREE) for _ in range(40))
+    pairs = [(first & each, ~first & each) for each in others]
+    space.work = 10**6
+    assert not any(one.meets(other) for one, other in pairs)
+    assert all(one.meets(first) for one, _ in pairs)
+    assert 0 < len(space.exclusive) <= 11

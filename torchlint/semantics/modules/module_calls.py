@@ -378,7 +378,7 @@ def _forward_input(
         and "Long" not in annotation
     ):
         tensor = autograd.as_tensor(s, parameter, certain=False)
-        if tensor is not None:
+        if tensor is not None and not guesses.COORDINATES.fits(parameter.hint):  # those are data
             tensor.needs_grad = TRUE
 
 

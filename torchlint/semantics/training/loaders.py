@@ -76,6 +76,8 @@ def _own_loader(s: TorchState, call: Call, receiver: Value | None, result: Objec
     if cls is None or "torch.utils.data.DataLoader" not in cls.unseen_bases:
         return None
     assert isinstance(receiver, Object)
+    if isinstance(receiver.role, Loader) and "sampler" not in call.keywords:
+        return False  # another branch of the constructor has made it one, and may have given it a sampler
     loader = Loader(call).attach(receiver)
     loader.places = ((TRUE, UNKNOWN_PLACE if cls.lookup("__iter__") else _place_of_batches(s, call)),)
     return False
