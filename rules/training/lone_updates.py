@@ -10,24 +10,55 @@ from torchlint.api import (
     Event,
     Function,
     GradientsCleared,
+    Object,
+    Run,
+    ScalerUpdated,
     Source,
     Stepped,
     Stored,
     UnseenCall,
     alternatives,
     calls_method,
+    clues,
     guesses,
     mentions,
 )
 
 from .clearing import may_clear
 from .step_intervals import interval_tests
-from .updates import Updates, is_unseen
+from .updates import Updates, is_unseen, may_use_scaler
 
-_WHOLE_UPDATES = {"LightningModule": "training_step"}
-_WHOLE_UPDATES |= dict.fromkeys(("TrainerBase", "SimpleTrainer", "AMPTrainer", "DefaultTrainer"), "run_step")
-_WHOLE_UPDATES |= dict.fromkeys(("TrainerX", "TrainerXU"), "forward_backward")
-"""By a class of Lightning, detectron2 or Dassl, the method around which its loop clears nothing."""
+_WHOLE_UPDATES = {
+    "training_step": {"LightningModule"},
+    "run_step": {"TrainerBase", "SimpleTrainer", "AMPTrainer", "DefaultTrainer"},
+    "forward_backward": {"TrainerBase", "SimpleTrainer", "TrainerX", "TrainerXU"},
+}
+"""The method around which the loop of these classes does nothing: Lightning's, detectron2's and Dassl's."""
+
+
+def _library_bases(cls: Class) -> set[str]:
+    return {base.rpartition(".")[2] for base in cls.unseen_bases} - {"object", "Module", "ABC"}
+
+
+def _is_whole_update(run: Run, cls: Class) -> bool:
+    bases = _library_bases(cls)
+    return bool(bases) and bases <= _WHOLE_UPDATES.get(getattr(run.function, "name", ""), set())
+
+
+def class_never_updates(updates: Updates, step: Stepped) -> bool:
+    """The class keeps the scaler, and nothing in it calls `update` on one."""
+    run, scaler = step.run, step.scaler
+    cls = run.instance.cls if run.kind == "method" and run.instance else None
+    if cls is None or scaler is None or (_library_bases(cls) and not _is_whole_update(run, cls)):
+        return False
+    if step.iteration is not None or not _is_an_attribute(updates, step, scaler.value):
+        return False
+    for source in {source for base in cls.mro if (source := base.scope.unit.source)}:
+        receivers = (each.value for each in source.named(["update"]) if isinstance(each, ast.Attribute))
+        if any(guesses.SCALER.fits(*clues(source, each)) for each in receivers):
+            return False
+    later = (each for each in updates.later(step) if not is_a_helper_of_the_base(each))
+    return not any(isinstance(each, ScalerUpdated) or may_use_scaler(each, scaler) for each in later)
 
 
 def class_never_clears(updates: Updates, step: Stepped, backward: Backward) -> bool:
@@ -36,10 +67,9 @@ def class_never_clears(updates: Updates, step: Stepped, backward: Backward) -> b
     cls = run.instance.cls if run.kind == "method" and run.instance else None
     if cls is None:
         return False
-    bases = {base.rpartition(".")[2] for base in cls.unseen_bases} - {"object", "Module", "ABC"}
-    owns_it = not bases and _is_an_attribute(updates, step)
-    is_manual = {_WHOLE_UPDATES.get(base) for base in bases} == {getattr(run.function, "name", "")}
-    events = updates.timeline(run)
+    owns_it = not _library_bases(cls) and _is_an_attribute(updates, step, step.optimizer.value)
+    is_manual = _is_whole_update(run, cls)
+    events = [each for each in updates.timeline(run) if not is_a_helper_of_the_base(each)]
     stepped = {event.optimizer for event in events if isinstance(event, Stepped)}
     clears = [event for event in events if isinstance(event, GradientsCleared)]
     # A base class that we cannot see leaves the clearing to a method that does it for its other optimizer.
@@ -55,25 +85,23 @@ def class_never_clears(updates: Updates, step: Stepped, backward: Backward) -> b
     others |= {each for source in sources for each in _clears_of_others(source, step)}
     if any(_may_clear_elsewhere(source, cls, step, others) for source in sources):
         return False
-    if is_manual:
-        events = [each for each in events if not _is_a_helper_of_the_base(each)]
     return not any(is_unseen(each) or may_clear(updates, each, step.optimizer, stepped) for each in events)
 
 
-def _is_a_helper_of_the_base(event: Event) -> bool:
+def is_a_helper_of_the_base(event: Event) -> bool:
     """As Dassl's `self.update_lr()`. Those that touch gradients say so in their names."""
     if not isinstance(event, (UnseenCall, Escaped)) or event.call is None or event.call.inner_names:
         return False
-    match event.site.node:
-        case ast.Call(ast.Attribute(ast.Name("self"), name)):
-            return not guesses.MAY_TOUCH_GRADIENTS.fits(name)
+    match event.site.node, event.run.instance:
+        case ast.Call(ast.Attribute(ast.Name("self"), name)), Object(cls=Class() as cls):
+            return _is_whole_update(event.run, cls) and not guesses.MAY_TOUCH_GRADIENTS.fits(name)
     return False
 
 
-def _is_an_attribute(updates: Updates, step: Stepped) -> bool:
-    instance, optimizer = step.run.instance, step.optimizer.value
+def _is_an_attribute(updates: Updates, step: Stepped, value: Object) -> bool:
+    instance = step.run.instance
     kept = (each.value for each in updates.trace.before(step, Stored) if each.holder is instance)
-    return optimizer.owner is instance or optimizer in (it for each in kept for _, it in alternatives(each))
+    return value.owner is instance or value in (it for each in kept for _, it in alternatives(each))
 
 
 def _clears_of_others(source: Source, step: Stepped) -> Iterator[ast.AST]:
@@ -104,7 +132,8 @@ def _may_clear_elsewhere(source: Source, cls: Class, step: Stepped, known: set[a
     if guesses.ZEROES.fits(*named.strings, *named.definitions):
         return True
     by_hand = [node for node in source.named(["grad"]) if isinstance(node.ctx, ast.Store)]
-    by_hand += source.named(filter(guesses.ZEROES.fits, named.names - {"zero_grad"}))
+    zeroing = source.named(filter(guesses.ZEROES.fits, named.names - {"zero_grad"}))
+    by_hand += [node for node in zeroing if _may_be_about_gradients(source, node)]
     if not all(_is_of_another_class(source, node, cls) for node in by_hand):
         return True
     replaced = {
@@ -122,6 +151,12 @@ def _may_clear_elsewhere(source: Source, cls: Class, step: Stepped, known: set[a
         replaced.isdisjoint(source.ancestors(node)) and not _serves_another_update(source, node, step)
         for node in spelled
     )
+
+
+def _may_be_about_gradients(source: Source, zeroing: ast.AST) -> bool:
+    """As opposed to the `zero_()` of a table of metrics."""
+    around = source.enclosing_function(zeroing) or source.tree
+    return any(guesses.GRADIENT.fits(each) and each != "no_grad" for each in mentions(source, around).words)
 
 
 def _is_of_another_class(source: Source, clear: ast.AST, cls: Class) -> bool:

@@ -28,7 +28,7 @@ from torchlint.api import (
     rule,
 )
 
-from . import scaler_repairs, scaling
+from . import lone_updates, scaler_repairs, scaling
 from .step_intervals import interval_tests
 from .updates import Updates, is_unseen, may_use_scaler, shared_pass
 
@@ -51,7 +51,7 @@ def check(trace: Trace) -> Iterator[Finding]:
     explained: set[ast.AST | None] = set()
     clipped: set[ast.AST | None] = set()
     about_scale = (_scaled_twice, _stepped_twice, _left_scaled, _not_scaled, _unchecked)
-    for judge in (*about_scale, _early_update, _split_update, _missing_update, _early_unscale):
+    for judge in (*about_scale, _early_update, _split_update, _missing_update, _no_update, _early_unscale):
         for event, message, related, fix in judge(updates):
             place = event.iteration.loop.site.node if event.iteration else event.site.body
             if place not in explained and not (isinstance(event, Clipped) and place in clipped):
@@ -166,6 +166,7 @@ def _not_scaled(updates: Updates) -> Iterator[Misuse]:
     trace = updates.trace
     for step in trace.all(Stepped):
         before = (each for each in updates.alongside(step) if each.run is step.run and each.precedes(step))
+        before = (each for each in before if not lone_updates.is_a_helper_of_the_base(each))
         if not scaling.is_active(step.scaler, step) or any(
             may_use_scaler(each, step.scaler) and trace.possible(each, step) for each in before
         ):
@@ -274,6 +275,16 @@ def _missing_update(updates: Updates) -> Iterator[Misuse]:
                 ):
                     yield _repeated(updates, first, event, cures)
                 break
+
+
+def _no_update(updates: Updates) -> Iterator[Misuse]:
+    """In a method that makes one update, whose next call is not in view."""
+    for step in updates.trace.all(Stepped):
+        if scaling.is_active(step.scaler, step) and lone_updates.class_never_updates(updates, step):
+            message = (
+                "the next `step` fails, since no `update()` comes first; call it after the scaler's `step`"
+            )
+            yield Misuse(step, message, [])
 
 
 def _always_repeats(trace: Trace, first: Event, second: Event) -> bool:

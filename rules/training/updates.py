@@ -101,7 +101,9 @@ class Updates:
     def is_sole(self, step: Stepped) -> bool:
         """Whether no other optimizer steps along with this one."""
         return all(
-            other.optimizer is step.optimizer or not self.trace.possible(other, step)
+            other.optimizer is step.optimizer
+            or _is_its_successor(other, step)
+            or not self.trace.possible(other, step)
             for other in self.alongside(step)
             if isinstance(other, Stepped)
         )
@@ -222,3 +224,11 @@ def shared_pass(first: Event, second: Event) -> Iteration | None:
     """The innermost pass of a loop in which both happened."""
     passes = second.iterations
     return next((iteration for iteration in first.iterations if iteration in passes), None)
+
+
+def _is_its_successor(one: Stepped, other: Stepped) -> bool:
+    """Each pass of an outer loop builds its own optimizer, as for one image at a time."""
+    first, second = one.optimizer.built, other.optimizer.built
+    if first is None or second is None or one.site.node is not other.site.node:
+        return False
+    return first.site.node is second.site.node and first.iteration in one.iterations

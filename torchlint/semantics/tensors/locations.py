@@ -23,6 +23,7 @@ SOMEWHERE: Options[Place] = ((TRUE, UNKNOWN_PLACE),)
 _FOLLOWING: Options[Place] = ((TRUE, WITH_MODULE),)
 
 
+_OF_A_PLACED_MODULE = ("device", "cuda", "register_buffer", "log_softmax", "cross_entropy", "kl_div")
 _OF_PREDICTIONS = ("Loss", "Softmax", "CosineSimilarity")
 _STEPS = ("forward", "training_step", "validation_step", "test_step", "predict_step")
 
@@ -85,7 +86,7 @@ def _is_placed(module: Module) -> bool:
     source = cls.scope.unit.source if cls else None
     if cls is None or source is None:
         return False
-    if not mentions(source, cls.definition).attributes.isdisjoint(("device", "cuda", "register_buffer")):
+    if not mentions(source, cls.definition).attributes.isdisjoint(_OF_A_PLACED_MODULE):
         return True
     return (guesses.LOSS.fits(cls.name) or not guesses.TRANSFORM.fits(cls.name)) and (
         guesses.MODEL_PART.fits(cls.name)
