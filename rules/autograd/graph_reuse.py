@@ -174,9 +174,17 @@ def _first_user(trace: Trace, flow: GradientFlow, step: Stepped, backward: Backw
             trace.proves(step, backward, unless=[~stale])
             and trace.proves(step, backward, unless=[~(stale & _has_gradient(trace, flow, weight, step))])
             and flow.is_trainable(weight, step)
+            and not _is_another_result(trace, operation, step)
         ):
             return operation
     return None
+
+
+def _is_another_result(trace: Trace, result: Operation, step: Stepped) -> bool:
+    """Each result of a replayed model may have weights of its own, which have no gradients yet."""
+    reached = {each for backward in _real(trace.between(result, step, Backward)) for each in backward.reached}
+    siblings = (each for each in reached if each.opaque and each.call is result.call)
+    return result.opaque and result not in reached and any(siblings)
 
 
 def _saved_by_repeat(

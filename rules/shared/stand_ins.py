@@ -35,8 +35,8 @@ def _stands_for_none(made: MadeOnCpu, meeting: DevicesMet) -> bool:
     match made.site.node, meeting.site.node:
         case _, ast.Call(joiner) if calls.last_name(joiner) in tensor_api.JOINING:
             return False
-        case ast.Call(args=[ast.Constant(0), *_] | [ast.Tuple([ast.Constant(0), *_]), *_]), _:
-            return made.name in ("empty", "zeros")
+        case ast.Call(maker, [ast.Constant(0), *_] | [ast.Tuple([ast.Constant(0), *_]), *_]), _:
+            return calls.last_name(maker) in ("empty", "zeros", "ones", "rand", "randn")
     return False
 
 

@@ -93,3 +93,25 @@ nn.Linear(4, 4)(x).sum().backward()
 """
     *_, backward = trace_of(script, tmp_path).all(Backward)
     assert not backward.guard.has_overflowed
+
+
+def test_the_results_of_a_replayed_model_share_no_weights(monkeypatch, tmp_path):
+    monkeypatch.setattr("torchlint.interp.budgets.REUSE_AFTER", 0)
+    script = """
+class Pair(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.sound, self.picture = nn.Linear(4, 4), nn.Linear(4, 4)
+    def forward(self, x):
+        return self.sound(x), self.picture(x)
+model = Pair()
+optimizer = optim.SGD(model.parameters(), 0.1)
+for epoch in range(9):
+    for x in loader:
+        sound, picture = model(x)
+        for result in (sound, picture):
+            result.mean().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+"""
+    assert not cures.findings(tmp_path, {"train.py": script})

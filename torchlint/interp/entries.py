@@ -84,7 +84,7 @@ def run_other_script(m: Machine, source: Source) -> None:
 
 
 def _refill(m: Machine) -> None:
-    held = 0 if m.run.is_program else m.work_of_first_walk
+    held = 0 if m.run.is_program else m.space.held
     is_tangled = m.space.work + held > budgets.FILE_GUARD_WORK
     if m.is_exact:
         room = budgets.EXACT_STEPS if m.trains else budgets.EXACT_ENTRY_STEPS

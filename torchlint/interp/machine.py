@@ -170,8 +170,6 @@ class Machine:
         """The settings that are written into the source."""
         self.is_exact = False
         """It goes as the program does by default: settings have values, and short loops are unrolled."""
-        self.work_of_first_walk = 0
-        """Its guards are still in memory during the walk for shapes."""
         self.room = budgets.usual_room()
         self.rounds = 0
         """The steps of training or evaluation so far, where the library counts them."""

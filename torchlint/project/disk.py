@@ -32,7 +32,8 @@ FILE, FOLDER, ABSENT = "f", "d", ""
 LISTING = "/"
 """Before a pattern, in place of a name among the entries that were asked for: the digest of its matches."""
 
-_KEPT_CHARACTERS = 2_000_000
+_KEPT_CHARACTERS = 1_000_000
+"""Their trees take some 80 MB, on top of whatever the heaviest file needs."""
 _KEPT_PATHS = 50_000
 # Some file systems count in whole seconds, so a younger time stamp can hide a second change.
 _SETTLED_NS = 2_000_000_000

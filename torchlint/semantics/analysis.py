@@ -58,7 +58,7 @@ def _walk_for_shapes(
 ) -> Trace:
     m = Machine(first.source, imports)
     m.is_exact, m.room, m.script_arguments = True, budgets.room_for_shapes(), script_arguments
-    m.work_of_first_walk = work_so_far
+    m.space.held = work_so_far
     m.library = library = ShapeDispatcher(m, first.target, keeps_forms=everywhere)
     wanted = None if everywhere else _with_sizes(first, is_library)
     if first.has_shapes and (wanted is None or wanted):

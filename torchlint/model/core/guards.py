@@ -84,6 +84,8 @@ class Space:
         self.sources: list[Source] = []
         """The files that the tests may stand in."""
         self.work = 0
+        self.held = 0
+        """The work of an earlier analysis of the file, whose nodes are still in memory."""
         self.overflows = 0
         """The operations that grew too large."""
         self.deadline = 0
@@ -143,9 +145,8 @@ class Guard:
         if known is not None:
             return known
         space = self.atom.space
-        space.deadline = space.work + max(
-            space.limit >> 2 * (space.work // _WORK_AT_FULL_LIMIT), _LEAST_LIMIT
-        )
+        falls = (space.work + space.held) // _WORK_AT_FULL_LIMIT
+        space.deadline = space.work + (max(space.limit // 4**falls, _LEAST_LIMIT) if falls else space.limit)
         try:
             return _conjoin(self, other, space)
         except _TooLargeError:
@@ -319,7 +320,7 @@ def _meet(a: Guard, b: Guard, space: Space) -> bool:
         if one is TRUE or other is TRUE or one is other or _meet(one, other, space):
             return True
     space.work += 1
-    if space.work > _WORK_AT_FULL_LIMIT:
+    if space.work + space.held > _WORK_AT_FULL_LIMIT:
         space.exclusive.add((a, b))
         return False
     if a._conjunctions is _NONE_YET:
