@@ -101,17 +101,19 @@ def test_the_results_of_a_replayed_model_share_no_weights(monkeypatch, tmp_path)
 class Pair(nn.Module):
     def __init__(self):
         super().__init__()
-        self.sound, self.picture = nn.Linear(4, 4), nn.Linear(4, 4)
+        self.sound = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4))
+        self.picture = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4))
     def forward(self, x):
         return self.sound(x), self.picture(x)
 model = Pair()
 optimizer = optim.SGD(model.parameters(), 0.1)
-for epoch in range(9):
-    for x in loader:
-        sound, picture = model(x)
-        for result in (sound, picture):
-            result.mean().backward()
-            optimizer.step()
-            optimizer.zero_grad()
+def update(x):
+    sound, picture = model(x)
+    sound.mean().backward()
+    optimizer.step()
+    optimizer.zero_grad()
+    picture.mean().backward()
+    optimizer.step()
+    optimizer.zero_grad()
 """
-    assert not cures.findings(tmp_path, {"train.py": script})
+    assert not cures.findings(tmp_path, {"train.py": script + "update(torch.ones(4))\n" * 4})
