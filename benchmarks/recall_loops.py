@@ -95,6 +95,8 @@ def _no_eval(project: Project) -> Iterator[Plant]:
             continue
         own = list(calls(scope))
         switches = [call for call in _named(own, "eval") if not call.args]
+        # A traced archive has no mode, and as a rule only its weights are read.
+        switches = [call for call in switches if not says(call, r"jit\.load\(")]
         for model in dict.fromkeys(map(receiver, switches)):
             doomed = _named(switches, "eval", model)
             later = [call for call in own if call.lineno > doomed[0].lineno]

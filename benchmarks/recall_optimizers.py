@@ -66,6 +66,8 @@ def late_moves(tree: ast.Module, self_moving: Container[str]) -> Iterator[Mutati
         delay = partial(_delay, build, move, module[1])
         line = build.statement.lineno
         yield Mutation("TL101", "move after the optimizer", line, partial(delay, build.statement, loads=""))
+        if resume is None and _keeps_no_state(build.statement):
+            continue
         if resume is None:
             yield Mutation(
                 "TL201", "add a resume, move after it", line, partial(_add_resume, build, move, module[1])
@@ -137,6 +139,10 @@ def _delay(build: _Build, move: ast.stmt, module: str, until: ast.stmt, loads: s
     replace(build.block, until, until, delayed)
     simple = (node for node in own_nodes(until) if isinstance(node, ast.stmt) and not hasattr(node, "body"))
     return [node for node in simple if says(node, loads)]
+
+
+def _keeps_no_state(building: ast.stmt) -> bool:
+    return says(building, r"SGD\(") and not says(building, r"momentum|\*\*")
 
 
 def _add_resume(build: _Build, move: ast.stmt, module: str) -> list[ast.stmt]:

@@ -75,7 +75,8 @@ def updates(trace: Trace, call: ModuleCalled, backward: Backward) -> bool:
     for step in islice(following, _STEPS_TRIED):
         optimizer = step.optimizer
         owners = [held.module for held in optimizer.held if held.module is not None]
-        if not any(owner.holds(module) or owner in (module.unwrapped(), *wrapped) for owner in owners):
+        is_whole = any(owner.holds(module) or owner in (module.unwrapped(), *wrapped) for owner in owners)
+        if not is_whole and not _is_chained_from(module, owners):
             is_held = any(_shares_a_part(module, owner) for owner in owners)
             if not (is_held or not optimizer.complete) or not _was_training(trace, call, is_held):
                 continue
@@ -101,6 +102,12 @@ def backward_after_augmenting(trace: Trace, call: ModuleCalled) -> Backward | No
     is_on_at_first = first.guard.implies(first.in_train_mode & first.grad_enabled)
     is_weightless = not layer_kinds.has_weights(module) and layer_kinds.follows_mode(module)
     return backward if is_on_at_first and is_weightless and first in uses.feeding_a_loss else None
+
+
+def _is_chained_from(model: Module, owners: list[Module]) -> bool:
+    """As `Sequential(trunk, head)` is, where the optimizer takes the weights of each."""
+    parts = [link.child for link in model.children] if model.layer == "Sequential" else []
+    return bool(parts) and all(any(owner.holds(part) for owner in owners) for part in parts)
 
 
 def _shares_a_part(model: Module, owner: Module) -> bool:
