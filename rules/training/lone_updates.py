@@ -85,6 +85,7 @@ def class_never_clears(updates: Updates, step: Stepped, backward: Backward) -> b
     others |= {each for source in sources for each in _clears_of_others(source, step)}
     if any(_may_clear_elsewhere(source, cls, step, others) for source in sources):
         return False
+    events = [each for each in events if not is_unseen(each) or updates.trace.possible(each, step)]
     return not any(is_unseen(each) or may_clear(updates, each, step.optimizer, stepped) for each in events)
 
 

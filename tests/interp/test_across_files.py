@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import torchlint
+from tests.support import cures
 from tests.support.layouts import BUGS, LAYOUTS, files_of, marked_line
 from tests.support.workspace import Workspace, places
 
@@ -235,3 +236,15 @@ def test_state_that_replicas_lose_is_reported_at_the_first_call_only(root):
     )
     Workspace(root, {"net.py": net, "train.py": script})
     assert found_in(root, "train.py") == ["train.py:4 TL702"]
+
+
+@pytest.mark.parametrize(("name", "codes"), [("data_transforms.py", []), ("layers.py", ["TL302"])])
+def test_a_file_of_data_transforms_gets_no_gradients(name, codes, tmp_path):
+    transform = """
+class Normalise(nn.Module):
+    def forward(self, cloud):
+        cloud = cloud.clone()
+        cloud[:, :3] = cloud[:, :3] / cloud.norm()
+        return cloud
+"""
+    assert cures.codes(tmp_path, {name: transform}) == codes

@@ -55,7 +55,7 @@ def load(m: Machine, name: str, node: ast.AST) -> Value:
 
 def _leave_unbound_paths(m: Machine, entry: Entry) -> None:
     """Where no arm of `if ... elif ...` ran, the read raises. A later pass must not find a value there."""
-    if entry[2] is None or m.in_later_pass or entry[0] is m.path:
+    if m.in_later_pass or entry[0] is m.path:
         return
     bound = FALSE
     older: Entry | None = entry

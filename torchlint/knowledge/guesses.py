@@ -112,6 +112,7 @@ MODEL_PART = Guess(
     unless="ensembl|assembl",
 )
 KEPT_ON_HOST = Guess("len|size|shape|count|num|idx|ind|ids?$|step|^[tnk]$|scale|weight", unless="^edge_")
+FILE_OF_TRANSFORMS = Guess("^data_?(transform|aug)")
 COORDINATES = Guess("^(xyz|coords?|center)$")
 EMBEDDING_TABLE = Guess(
     r"^((pos(ition(al)?)?|word|item|user|token(_type)?)_embed(dings?)?|embed_tokens|w[tp]e)$", any_case=False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache, partial
+from pathlib import PurePath
 
 from torchlint.interp import attributes, calls, conditions, escapes, parameters
 from torchlint.knowledge import guesses
@@ -378,8 +379,15 @@ def _forward_input(
         and "Long" not in annotation
     ):
         tensor = autograd.as_tensor(s, parameter, certain=False)
-        if tensor is not None and not guesses.COORDINATES.fits(parameter.hint):  # those are data
+        if tensor is not None and not _is_given_data(function, parameter):
             tensor.needs_grad = TRUE
+
+
+def _is_given_data(forward: Function, parameter: Object) -> bool:
+    """Coordinates, and what a file of transforms works on, come straight from the loader."""
+    source = forward.scope.unit.source
+    is_transform = source is not None and guesses.FILE_OF_TRANSFORMS.fits(PurePath(source.path).stem)
+    return is_transform or guesses.COORDINATES.fits(parameter.hint)
 
 
 @entry_wrapper
