@@ -66,9 +66,9 @@ def late_moves(tree: ast.Module, self_moving: Container[str]) -> Iterator[Mutati
         delay = partial(_delay, build, move, module[1])
         line = build.statement.lineno
         yield Mutation("TL101", "move after the optimizer", line, partial(delay, build.statement, loads=""))
-        if resume is None and _keeps_no_state(build.statement):
-            continue
         if resume is None:
+            if _keeps_no_state(build.statement):
+                continue
             yield Mutation(
                 "TL201", "add a resume, move after it", line, partial(_add_resume, build, move, module[1])
             )

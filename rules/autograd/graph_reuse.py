@@ -182,9 +182,10 @@ def _first_user(trace: Trace, flow: GradientFlow, step: Stepped, backward: Backw
 
 def _is_another_result(trace: Trace, result: Operation, step: Stepped) -> bool:
     """Each result of a replayed model may have weights of its own, which have no gradients yet."""
+    if not result.opaque:
+        return False
     reached = {each for backward in _real(trace.between(result, step, Backward)) for each in backward.reached}
-    siblings = (each for each in reached if each.opaque and each.call is result.call)
-    return result.opaque and result not in reached and any(siblings)
+    return result not in reached and any(each.opaque and each.call is result.call for each in reached)
 
 
 def _saved_by_repeat(

@@ -55,8 +55,8 @@ def check(trace: Trace) -> Iterator[Finding]:
     passes += [
         event for event in trace.all(Iterated) if event.whole and isinstance(event.role, (Loader, Sampler))
     ]
+    unknown = [event for event in told if event.sampler is None]
     for build in (each for each in builds if not _is_never_asked_for(trace, each)):
-        unknown = [event for event in told if event.sampler is None]
         own = [event for event in told if event.sampler is build.sampler]
         own_everywhere = [event for event in own if not _only_in_rank_zero(trace, event, build)]
         varying = [event for event in own_everywhere if not _is_fixed(event, build)]

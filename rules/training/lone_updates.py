@@ -36,6 +36,14 @@ _WHOLE_UPDATES = {
 """The method around which the loop of these classes does nothing: Lightning's, detectron2's and Dassl's."""
 
 
+def _class_of(run: Run) -> Class | None:
+    return run.instance.cls if run.kind == "method" and run.instance else None
+
+
+def _sources_of(cls: Class) -> set[Source]:
+    return {source for base in cls.mro if (source := base.scope.unit.source)}
+
+
 def _library_bases(cls: Class) -> set[str]:
     return {base.rpartition(".")[2] for base in cls.unseen_bases} - {"object", "Module", "ABC"}
 
@@ -47,13 +55,12 @@ def _is_whole_update(run: Run, cls: Class) -> bool:
 
 def class_never_updates(updates: Updates, step: Stepped) -> bool:
     """The class keeps the scaler, and nothing in it calls `update` on one."""
-    run, scaler = step.run, step.scaler
-    cls = run.instance.cls if run.kind == "method" and run.instance else None
+    run, scaler, cls = step.run, step.scaler, _class_of(step.run)
     if cls is None or scaler is None or (_library_bases(cls) and not _is_whole_update(run, cls)):
         return False
     if step.iteration is not None or not _is_an_attribute(updates, step, scaler.value):
         return False
-    for source in {source for base in cls.mro if (source := base.scope.unit.source)}:
+    for source in _sources_of(cls):
         receivers = (each.value for each in source.named(["update"]) if isinstance(each, ast.Attribute))
         if any(guesses.SCALER.fits(*clues(source, each)) for each in receivers):
             return False
@@ -63,8 +70,7 @@ def class_never_updates(updates: Updates, step: Stepped) -> bool:
 
 def class_never_clears(updates: Updates, step: Stepped, backward: Backward) -> bool:
     """The class keeps the optimizer, and nothing in it clears for this method."""
-    run = step.run
-    cls = run.instance.cls if run.kind == "method" and run.instance else None
+    run, cls = step.run, _class_of(step.run)
     if cls is None:
         return False
     owns_it = not _library_bases(cls) and _is_an_attribute(updates, step, step.optimizer.value)
@@ -81,7 +87,7 @@ def class_never_clears(updates: Updates, step: Stepped, backward: Backward) -> b
     others = {
         getattr(each.site.node, "func", None) for each in clears if each.owner in stepped - {step.optimizer}
     }
-    sources = {source for base in cls.mro if (source := base.scope.unit.source)}
+    sources = _sources_of(cls)
     others |= {each for source in sources for each in _clears_of_others(source, step)}
     if any(_may_clear_elsewhere(source, cls, step, others) for source in sources):
         return False

@@ -302,12 +302,11 @@ class Dispatcher(TorchState):
         m = self.m
         is_script = m.trains and any(m.source.calls_to(["backward", "parse_args"]))
         blocks = () if is_script else m.source.nodes_beside(ast.If, forward.definition)
-        return any(
-            each.body[0] in m.run_hypothetically
-            and each.body[0] not in m.taken
-            and calls_method(m.source, each, *FACTORIES, *self._helpers_that_make_one(forward))
-            for each in blocks
-        )
+        off = [
+            each for each in blocks if each.body[0] in m.run_hypothetically and each.body[0] not in m.taken
+        ]
+        makers = [*FACTORIES, *self._helpers_that_make_one(forward)] if off else []
+        return any(calls_method(m.source, each, *makers) for each in off)
 
     def _helpers_that_make_one(self, forward: Function) -> list[str]:
         body = forward.owner_class.definition.body if forward.owner_class else ()

@@ -19,9 +19,9 @@ WORK_LIMIT_IN_TRAINING = 600
 """There the options of a whole program meet, and a lost condition costs the most."""
 _WORK_AT_FULL_LIMIT = 250_000
 """Nodes are kept until the file is done, so past this the limit falls, and memory stays bounded."""
-_LEAST_LIMIT = 4
 _PAIRS_REMEMBERED = 50_000
 """From then on, what `meets` rules out is kept only until there is this much of it."""
+_LEAST_LIMIT = 4
 
 
 class AtomKind(IntEnum):

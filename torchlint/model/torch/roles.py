@@ -34,6 +34,8 @@ class Tensor(Role):
     is_parameter = False
     is_data = False
     """A batch from a loader, or a part of one."""
+    is_refilled = False
+    """It may be a container, and got an entry under a key that we cannot read."""
     permuted = False
     """It may not be contiguous, so `reshape` may copy it."""
     places: Options[Place] = ((TRUE, UNKNOWN_PLACE),)

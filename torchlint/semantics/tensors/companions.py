@@ -4,27 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from torchlint.knowledge.mixing import FOLLOWING_THE_FIRST, ON_ONE_DEVICE, TAKING_CPU_SCALARS
+from torchlint.knowledge.mixing import FOLLOWING_THE_FIRST, STRICT
 from torchlint.model.core.facts import Options
 from torchlint.model.core.guards import TRUE, Guard
 from torchlint.model.core.values import Object, Sequence
 from torchlint.model.torch.devices import Place, away_from_cpu
-from torchlint.model.torch.roles import Operation, Tensor
+from torchlint.model.torch.roles import ModuleCalled, Operation, Tensor
 from torchlint.semantics.state import TorchState
 from torchlint.semantics.tensors import locations
 
-_STRICT = ON_ONE_DEVICE - TAKING_CPU_SCALARS
 _ORDERING = ("sort", "argsort", "topk")
 _STAYING = (FOLLOWING_THE_FIRST - {"to", "type_as"}) | {*_ORDERING, "unsqueeze", "squeeze", "flatten", "long"}
 
 
-def shown_by_earlier_use(s: TorchState, operation: Operation) -> tuple[Guard, Options[Place]] | None:
+def shown_by_earlier_use(
+    s: TorchState, forward: ModuleCalled, operation: Operation
+) -> tuple[Guard, Options[Place]] | None:
     """One of its operands comes from an argument that torch has accepted beside a tensor that moved."""
-    if s.forward is None or operation.name not in _STRICT:
-        return None
     arguments = set(_arguments_in(operation))
-    for earlier in s.m.events[s.forward.index : operation.index] if arguments else ():
-        if type(earlier) is not Operation or earlier.name not in _STRICT:
+    for earlier in s.m.events[forward.index : operation.index] if arguments else ():
+        if type(earlier) is not Operation or earlier.name not in STRICT:
             continue
         if not arguments.isdisjoint(_arguments_in(earlier)) and s.m.path.implies(earlier.guard):
             for operand in earlier.operands:

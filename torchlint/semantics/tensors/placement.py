@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchlint.knowledge import guesses
 from torchlint.knowledge.layers import WITH_WEIGHTS
-from torchlint.knowledge.mixing import FOLLOWING_THE_FIRST, ON_ONE_DEVICE, TAKING_CPU_SCALARS
+from torchlint.knowledge.mixing import FOLLOWING_THE_FIRST, ON_ONE_DEVICE, STRICT, TAKING_CPU_SCALARS
 from torchlint.model.core.facts import Options
 from torchlint.model.core.guards import FALSE, TRUE, Guard
 from torchlint.model.core.values import Call, External, Function, contents, roles
@@ -19,7 +19,7 @@ from torchlint.model.torch.devices import (
     on_gpu,
 )
 from torchlint.model.torch.placement import DevicesMet, MadeOnCpu, Repacked
-from torchlint.model.torch.roles import Module, Operand, Operation, Tensor
+from torchlint.model.torch.roles import Module, ModuleCalled, Operand, Operation, Tensor
 from torchlint.model.torch.tensors import is_seen_tensor
 from torchlint.model.views.forms import form_of, least_rank
 from torchlint.semantics import unsettled
@@ -78,8 +78,8 @@ def place_result(s: TorchState, operation: Operation) -> None:
         return
     if not together:
         _note_meetings(s, operation, name, placed)
-    if name in ON_ONE_DEVICE and s.forward is not None:
-        _note_meeting_with_an_argument(s, operation, placed)
+    if operation.name in STRICT and s.forward is not None:
+        _note_meeting_with_an_argument(s, s.forward, operation, placed)
     if not operation.in_place:
         decides = name not in FOLLOWING_THE_FIRST or placed[0][0].slot == "self"
         simple = together and decides and placed[0][0].slot != "index"
@@ -214,11 +214,13 @@ def _note_meetings(s: TorchState, operation: Operation, name: str, placed: Place
                 break
 
 
-def _note_meeting_with_an_argument(s: TorchState, operation: Operation, placed: Placed) -> None:
+def _note_meeting_with_an_argument(
+    s: TorchState, forward: ModuleCalled, operation: Operation, placed: Placed
+) -> None:
     left = [item for item in placed if left_on_cpu(item[1]) is TRUE and _is_simple(item[0].guard)]
     if not left or any(away_from_cpu(places) for _, places in placed):
         return
-    if (shown := companions.shown_by_earlier_use(s, operation)) is not None:
+    if (shown := companions.shown_by_earlier_use(s, forward, operation)) is not None:
         _emit(s, operation, left[0], None, *shown, takes_scalars=False)
 
 

@@ -162,7 +162,7 @@ def _part_of(s: TorchState, tensor: Tensor, key: object, node: ast.AST) -> Value
             inner.places = locations.SOMEWHERE  # its entries need not be tensors, nor on one device
         elif isinstance(key, tuple) and tensor in s.memo.get("batches of tensors", ()):
             inner.grade = SEEN
-        if not tensor.is_data and tensor in s.memo.get("refilled", ()):
+        if tensor.is_refilled and not tensor.is_data:
             inner.places = locations.SOMEWHERE  # `outputs[key] = value.cpu()` may have replaced it
         inner.origin.module = tensor.origin.module if tensor.origin else None
     return part
@@ -191,7 +191,7 @@ def _item(s: TorchState, tensor: Tensor, index: Value, node: ast.AST) -> Value:
 def _set_item(s: TorchState, tensor: Tensor, index: Value, value: Value, node: ast.AST) -> bool | None:
     _settle_if_indexed(tensor, index)
     if not tensor.certain and any(_may_be_any_key(each) for _, each in s.m.options(index)):
-        s.memo.setdefault("refilled", set()).add(tensor)
+        s.m.change(tensor, "is_refilled", True)
     if not tensor.certain or isinstance(constant(index), str):
         return None
     slots = [("other", value), ("index", index)]
