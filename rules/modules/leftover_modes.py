@@ -27,6 +27,7 @@ from torchlint.api import (
     Trace,
     constant,
     guesses,
+    mentions,
     on_gpu,
     same_code,
 )
@@ -335,6 +336,8 @@ def repeated_by(trace: Trace, change: ModeSet) -> list[ModeSet]:
 
 def served_another_purpose(trace: Trace, change: ModeSet, call: ModuleCalled) -> bool:
     """An `eval()` that leads straight to training is fine-tuning in eval mode."""
+    if _is_for_measuring(change.site):
+        return True
     uses = trace.shared(module_use.Uses)
     own_loops = {iteration.loop for iteration in call.iterations} - {it.loop for it in change.iterations}
     events, end = trace.shared(_possible_looks), call.index if change.index < call.index else change.run.end
@@ -362,6 +365,13 @@ def served_another_purpose(trace: Trace, change: ModeSet, call: ModuleCalled) ->
         and load.site.caller is change.site.caller
         for load in trace.before(change, StateLoaded)
     )
+
+
+def _is_for_measuring(switch: Site) -> bool:
+    """The next statement has a library count the model's operations, or export it."""
+    block = switch.source.block(switch.statement)
+    following = block[block.index(switch.statement) + 1 :][:1]
+    return any(guesses.MEASURES_A_MODEL.fits(*mentions(switch.source, each).callees) for each in following)
 
 
 def _is_only_an_option(look: Event, change: ModeSet, call: ModuleCalled) -> bool:

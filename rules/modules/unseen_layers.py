@@ -21,7 +21,11 @@ def telling_switch(trace: Trace, call: ModuleCalled) -> Site | None:
 def _is_plainly_an_evaluation(call: ModuleCalled) -> bool:
     iterables = [each.loop.iterable for each in call.iterations]
     if call.guard.meets(call.grad_enabled):
-        return any(map(looped_data.is_held_out, iterables))
+        is_scoring = guesses.ONLY_SCORES.fits(getattr(call.site.function, "name", ""))
+        given = (clue for value in call.call.values() for clue in value.clues)
+        return (
+            is_scoring or any(map(looped_data.is_held_out, iterables)) or guesses.EVALUATION_DATA.fits(*given)
+        )
     names = (getattr(frame.function, "name", "") for frame in call.site.stack())
     loops_itself = call.iteration is not None and call.iteration.loop.site.function is call.site.function
     purpose = guesses.EVALUATING_FUNCTION if loops_itself else guesses.ONLY_SCORES

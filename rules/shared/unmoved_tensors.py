@@ -178,6 +178,8 @@ class _Search:
             origin = self._holding(tensor, meeting) or self.sources.get(tensor)
             if origin is not None:
                 found.append((origin, guard))
+            elif tensor.placed_like is not None:
+                pending.append((tensor.placed_like, guard))
             elif tensor.origin is not None and tensor.module is None:
                 pending += self._inputs(tensor.origin, guard)
         proven = [origin for origin, guard in found if self._is_proven(origin, guard, meeting, chain)]

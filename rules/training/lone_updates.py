@@ -68,6 +68,15 @@ def class_never_updates(updates: Updates, step: Stepped) -> bool:
     return not any(isinstance(each, ScalerUpdated) or may_use_scaler(each, scaler) for each in later)
 
 
+def is_private(updates: Updates, step: Stepped) -> bool:
+    """The class has built its scaler and keeps it to itself, so no caller has scaled a loss with it."""
+    scaler, instance = step.scaler, step.run.instance
+    if scaler is None or scaler.built is None or step.site.source.named(["scale"]):
+        return False
+    kept = (each for each in updates.trace.before(step, Stored) if each.value is scaler.value)
+    return {(each.holder, str(each.key)[0]) for each in kept} == {(instance, "_")}
+
+
 def class_never_clears(updates: Updates, step: Stepped, backward: Backward) -> bool:
     """The class keeps the optimizer, and nothing in it clears for this method."""
     run, cls = step.run, _class_of(step.run)

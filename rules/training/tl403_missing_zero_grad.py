@@ -70,7 +70,7 @@ def _is_never_cleared(updates: Updates, backward: Backward, step: Stepped) -> bo
         iteration = iteration.outer  # one step for the whole loop, so the loop around it must clear
         if iteration is None:
             return False
-    while iteration is not None and _is_one_update(iteration, step, backward):
+    while iteration is not None and _is_one_update(updates, iteration, step, backward):
         iteration = iteration.outer
     if iteration is not None:
         return _repeats(updates, step, iteration) and _piles_up(updates, backward, step, iteration)
@@ -82,11 +82,13 @@ def _is_never_cleared(updates: Updates, backward: Backward, step: Stepped) -> bo
     return lone_updates.class_never_clears(updates, step, backward) and updates.trace.proves(backward, step)
 
 
-def _is_one_update(iteration: Iteration, step: Stepped, backward: Backward) -> bool:
-    """Its loop has a single pass, or counts the parts of a batch of which only the last makes a step."""
+def _is_one_update(updates: Updates, iteration: Iteration, step: Stepped, backward: Backward) -> bool:
+    """Only this pass of its loop makes such a step, as in a list of hooks or among the parts of a batch."""
     loop, outer = iteration.loop, iteration.outer
     if outer is None:
         return False
+    if not loop.summarised and not _repeats(updates, step, iteration):
+        return True
     is_within_batch = bool(range_of(loop)) and not range_of(outer.loop) and outer.loop.iterable is not None
     is_periodic = not step.guard.atoms <= backward.guard.atoms
     return (loop.passes == 1 and not (loop.summarised and loop.once)) or (is_within_batch and is_periodic)

@@ -174,6 +174,7 @@ def _not_scaled(updates: Updates) -> Iterator[Misuse]:
         for backward in updates.sources(step):
             # A loss that the caller made may have been scaled there.
             made_here = backward.roots and not any(root.tensor.value.is_parameter for root in backward.roots)
+            made_here = made_here or lone_updates.is_private(updates, step)
             if backward.site.source.is_program:
                 continue  # a framework's own pass scales as its settings say
             if not made_here or scaling.scalings(trace, backward) or not updates.concerns(backward, step):

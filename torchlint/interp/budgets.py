@@ -10,6 +10,10 @@ It is a last resort: `repeats` keeps ordinary code far below it."""
 FIRST_CANDIDATE_STEPS = 6_000
 """Where many candidate models have used that up, the first of them is followed for this much longer."""
 
+COSTLY_BRANCH = 2_000
+REFUNDED_STEPS = 25_000
+"""A branch that returns or exits before any training gets back what it cost, from the one up to the other."""
+
 FILE_STEPS = 50_000
 """Once a file has cost this, as a suite of tests can, its other entry points get only `STEPS_ELSEWHERE`.
 All that they record is held at once."""

@@ -21,6 +21,7 @@ from torchlint.interp import (
     items,
     loops,
     machine,
+    names,
     parameters,
     python,
     repeats,
@@ -249,6 +250,8 @@ def call_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
         if name == "__init__" and instances.fill_inherited_record(m, instance, receiver.after, call):
             return NONE
         return _call_unseen_method(m, instance, name, call, None)
+    if type(receiver) is Unit and name == "__dir__":
+        return call_with(m, names.external(m, "builtins.dir"), [receiver], call.node)
     if type(receiver) is Unit or attributes.delegates(m, receiver):
         return invoke(m, attributes.read(m, receiver, name, call.node), call)
     return _call_unseen_method(m, receiver, name, call, receiver.parts.get(name) if receiver.parts else None)

@@ -161,6 +161,8 @@ def _list_method(m: Machine, sequence: Sequence, name: str, call: Call) -> Value
     if name in ("append", "add", "appendleft", "insert") and args:
         if type(args[-1]) is not Const:
             m.emit(Stored(args[-1], sequence, None), node)
+        if name == "insert" and _inserts_in_order(m, sequence, args[0], args[-1]):
+            return NONE
         at_front = name == "appendleft" or (name == "insert" and constant(args[0]) == 0)
         add(m, sequence, args[-1], front=at_front)
         if name == "insert" and not at_front:
@@ -192,6 +194,17 @@ def _list_method(m: Machine, sequence: Sequence, name: str, call: Call) -> Value
     else:
         return Object(node)
     return NONE
+
+
+def _inserts_in_order(m: Machine, sequence: Sequence, index: Value, value: Value) -> bool:
+    """False, and nothing is done, unless the list and the place are the same on every path."""
+    position, known = constant(index), sequence.plain()
+    is_certain = sequence.born.implies(m.path) and not m.repeats_since(sequence.iteration)
+    if type(position) is not int or known is None or not is_certain or len(known) >= m.room.items:
+        return False
+    known.insert(position, value)
+    m.change(sequence, "items", [(TRUE, each) for each in known])
+    return True
 
 
 def shuffle(m: Machine, sequence: Sequence) -> None:

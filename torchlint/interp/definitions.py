@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING
 
-from torchlint.interp import decorators, expressions, names, statements
+from torchlint.interp import decorators, enums, expressions, names, statements, subclasses
 from torchlint.model.core.facts import Options
 from torchlint.model.core.values import Class, External, Function, Object, Scope, Value
 
@@ -84,9 +84,12 @@ def define_class(m: Machine, node: ast.ClassDef) -> None:
             member.owner_class = cls
             if member.setter is not None:
                 member.setter.owner_class = cls
+    enums.number_members(cls)
     names.bind(m, node.name, cls)
     if frame.source is m.source:
         m.definitions.setdefault(node, cls)
+        if m.may_guess and m.trains and any(each.scope.unit is m.unit for each in subclasses.hooks_of(cls)):
+            subclasses.announce(m, cls)
         if node.decorator_list and decorators.is_from_this_file(m, node):
             m.registered.add(node)
             decorators.decorate_class(m, cls)

@@ -28,8 +28,9 @@ def blank(m: Machine, cls: Class, node: ast.AST) -> Instance:
 def instantiate(m: Machine, cls: Class, call: Call) -> Value:
     if (maker := protocols.maker(m, cls)) is not None:
         return calls.invoke(m, maker, call)
-    if cls.lookup("__new__") is not None:
-        return calls.unseen(m, call, None)
+    if (new := cls.lookup("__new__")) is not None:
+        is_factory = type(new) is Function and cls.lookup("__init__") is None and _makes_other_things(new)
+        return calls.invoke(m, Bound(new, [cls]), call) if is_factory else calls.unseen(m, call, None)
     if len(call.args) == 1 and not call.keywords and has_settings(call.args[0]) and _is_dotted_dict(cls):
         m.sight.rests_on_settings = True
         return call.args[0]
@@ -37,6 +38,12 @@ def instantiate(m: Machine, cls: Class, call: Call) -> Value:
     instance.call = call
     m.library.construct(instance, cls, call, lambda: initialise(m, instance, cls, call))
     return instance
+
+
+def _makes_other_things(new: Function) -> bool:
+    """A `__new__` that never asks Python for an instance is a factory under a class's name."""
+    source = new.scope.unit.source
+    return source is not None and "__new__" not in mentions(source, new.definition).attributes
 
 
 def _is_dotted_dict(cls: Class) -> bool:
@@ -81,15 +88,19 @@ def _made_default(m: Machine, declared: Value | None, call: Call) -> Value | Non
     return calls.call_with(m, factory, [], call.node) if isinstance(factory, (Class, Function)) else None
 
 
-def _fill_record(m: Machine, instance: Object, cls: Class, call: Call) -> None:
-    fields = dict.fromkeys(
+def fields_of(cls: Class) -> list[str]:
+    declared = (
         statement.target.id
         for base in reversed(cls.mro)
         for statement in base.definition.body
         if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name)
     )
+    return list(dict.fromkeys(declared))
+
+
+def _fill_record(m: Machine, instance: Object, cls: Class, call: Call) -> None:
     is_tuple = "typing.NamedTuple" in cls.unseen_bases
-    for position, name in enumerate(fields):
+    for position, name in enumerate(fields_of(cls)):
         value = call.get(position, name)
         if value is None and not (call.open_keywords or call.open_args):
             value = _made_default(m, cls.lookup(name), call)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     from torchlint.interp.machine import Machine
 
 _PICKED = 4
+_DOTTED_NAME = re.compile(r"\.?[a-zA-Z_]\w*(\.[a-zA-Z_]\w*)+")
 
 
 def read(m: Machine, holder: Value, index: Value, node: ast.AST) -> Value:
@@ -140,7 +142,7 @@ def of_sequence(m: Machine, sequence: Sequence, index: Value, node: ast.AST) -> 
     if known is not None and position is not None:
         return known[position] if -len(known) <= position < len(known) else Object(node)
     if position in (0, -1) and sequence.items and (sequence.exact or len(sequence.items) > 1):
-        return _first_present(m, sequence.items if position == 0 else sequence.items[::-1])
+        return first_present(m, sequence.items if position == 0 else sequence.items[::-1])
     key = Const(position) if position is not None else index
     if sequence.by_index and key in sequence.by_index:
         return sequence.by_index[key]
@@ -163,7 +165,7 @@ def of_sequence(m: Machine, sequence: Sequence, index: Value, node: ast.AST) -> 
     return picked
 
 
-def _first_present(m: Machine, items: Options[Value]) -> Value:
+def first_present(m: Machine, items: Options[Value]) -> Value:
     options, remaining = [], TRUE
     for guard, item in items:
         options.append((remaining & guard, item))
@@ -230,7 +232,7 @@ def of_mapping(m: Machine, mapping: Mapping, index: Value, node: ast.AST) -> Val
         return None
     if any(isinstance(key, Value) for key, _ in found) or len(found) > _PICKED or mapping.default is not None:
         picked = pick(m, [value for _, value in found], node, AtomKind.OPAQUE)
-        return picked if len(found) <= _PICKED else m.blur([picked])
+        return picked if len(found) <= _PICKED else _any_of_many(m, picked, [value for _, value in found])
     options = [(conditions.compare(m, "Eq", index, Const(key), node), value) for key, value in found[:-1]]
     rest = TRUE
     for guard, _ in options:
@@ -238,13 +240,28 @@ def of_mapping(m: Machine, mapping: Mapping, index: Value, node: ast.AST) -> Val
     return m.merge([*options, (rest, found[-1][1])])
 
 
+def _any_of_many(m: Machine, picked: Value, entries: list[Value]) -> Object:
+    """A table of dotted names, or of rows with such, tells which modules the script may import."""
+    blurred = m.blur([picked])
+    rows = [readings(each, 1)[0][1] for each in entries] if m.may_guess and m.trains else []
+    firsts = [row[0] if isinstance(row, list) and row else row for row in rows]
+    if firsts and all(isinstance(each, str) and _DOTTED_NAME.fullmatch(each) for each in firsts):
+        blurred.given = [(TRUE, row) for row in rows]
+    return blurred
+
+
 def _needs_picking(mapping: Mapping, index: Value) -> bool:
     """It is a table of classes or functions, and a config names one, or they are too many to take all."""
+    is_table = all(_is_a_recipe(entry[1]) for entry in mapping.entries.values())
+    return is_table and (len(mapping.entries) > _PICKED or has_settings(index))
+
+
+def _is_a_recipe(entry: Value) -> bool:
+    """Things to call, or a class of the project's beside its arguments."""
+    held = [item for _, item in contents(entry, depth=1)]
     kinds = (Class, Function, External, Bound, Unit)
-    held = (item for entry in mapping.entries.values() for _, item in contents(entry[1], depth=1))
-    return all(isinstance(item, kinds) or constant(item, ...) is None for item in held) and (
-        len(mapping.entries) > _PICKED or has_settings(index)
-    )
+    is_callable = all(isinstance(item, kinds) or constant(item, ...) is None for item in held)
+    return is_callable or Class in map(type, held)
 
 
 def _pick_entry(m: Machine, mapping: Mapping, index: Value, node: ast.AST) -> Value | None:

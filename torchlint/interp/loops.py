@@ -11,6 +11,7 @@ from torchlint.interp import (
     budgets,
     calls,
     containers,
+    enums,
     escapes,
     expressions,
     forgetting,
@@ -298,6 +299,8 @@ def _known(m: Machine, iterable: Value, node: ast.AST) -> Sequence | None:
         return containers.pairs_of(m, iterable, node, "keys")
     if type(iterable) is Const and type(iterable.value) is str and len(iterable.value) <= _SPELLED_OUT:
         return m.sequence(node, "list", [Const(letter) for letter in iterable.value])
+    if type(iterable) is Class and (members := enums.members(iterable)):
+        return m.sequence(node, "list", members)
     if type(iterable) is Choice:
         return _known_choice(m, iterable, node)
     if type(iterable) is Adapter:

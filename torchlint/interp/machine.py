@@ -157,6 +157,8 @@ class Machine:
         """The file's budget was spent before this entry point began."""
         self.reserve = 0
         """What is left of `budgets.FIRST_CANDIDATE_STEPS`."""
+        self.refund = budgets.REFUNDED_STEPS
+        """What is left of that, for the whole file."""
         self.tallies: dict[Hashable, Tally] = {}
         self.results: dict[Hashable, Entry] = {}
         """Of the functions that have a cache, by their arguments."""
@@ -466,6 +468,14 @@ class Machine:
     @property
     def spent(self) -> int:
         return self.steps + self.space.work // budgets.GUARD_WORK_PER_STEP
+
+    def give_back(self, steps: int) -> None:
+        """A branch that leaves before training, as one for `--eval-only` does, takes nothing from it."""
+        is_before_training = self.iteration is None and not self.updates and self.step_limit == self.run_limit
+        if steps >= budgets.COSTLY_BRANCH and is_before_training and self.may_guess and self.trains:
+            given = min(steps, self.refund)
+            self.refund -= given
+            self.step_limit = self.run_limit = self.run_limit + given
 
     @contextmanager
     def allowance(self, steps: int) -> Iterator[None]:

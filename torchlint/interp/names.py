@@ -7,7 +7,7 @@ import builtins
 import os
 from typing import TYPE_CHECKING
 
-from torchlint.interp import budgets, escapes, forgetting, inspection, machine, statements
+from torchlint.interp import budgets, calls, escapes, forgetting, inspection, machine, statements
 from torchlint.model.core.facts import Entry
 from torchlint.model.core.guards import FALSE, TRUE, AtomKind
 from torchlint.model.core.values import (
@@ -162,8 +162,25 @@ def member(m: Machine, origin: Value, name: str) -> Value:
     if type(origin) is External:
         return external(m, f"{origin.name}.{name}")
     if type(origin) is Unit:
-        return find_member(m, origin, name) or _unbound(m, origin, name, None)
+        found = find_member(m, origin, name) or _made_on_demand(m, origin, name)
+        return found or _unbound(m, origin, name, None)
     return _named(name, None)
+
+
+def _made_on_demand(m: Machine, unit: Unit, name: str) -> Value | None:
+    """By the module's own `__getattr__`, as in a package that imports its parts lazily."""
+    if not (m.may_guess and m.trains) or unit.source is None or f".{name}" in unit.asked:
+        return None
+    unit.asked.add(f".{name}")
+    if type(getter := lookup(m, unit, "__getattr__")) is not Function:
+        return None
+    with m.at_import(machine.Frame(unit.source, unit.scope, None, m.frame), m.room.import_steps):
+        found = calls.call_with(m, getter, [Const(name)], getter.definition)
+    if not isinstance(found, (Class, Function, Unit)):
+        return None
+    m.sight.rests_on_settings = True
+    unit.scope.names[name] = (TRUE, found, None)
+    return found
 
 
 def find_member(m: Machine, unit: Unit, name: str) -> Value | None:

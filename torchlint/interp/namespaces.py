@@ -1,4 +1,4 @@
-"""Reaching variables and modules by name: `getattr`, `vars`, `globals`, `locals`, `eval` and `importlib`."""
+"""Reaching variables and modules by name: `getattr`, `vars`, `globals`, `locals` and `importlib`."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from torchlint.interp import (
     attributes,
     budgets,
     containers,
-    escapes,
     inspection,
     items,
     names,
@@ -30,7 +29,6 @@ from torchlint.model.core.values import (
     Function,
     Mapping,
     Object,
-    Scope,
     Sequence,
     Unit,
     Value,
@@ -42,7 +40,6 @@ from torchlint.syntax.mentions import mentions
 
 if TYPE_CHECKING:
     from torchlint.interp.machine import Machine
-    from torchlint.syntax.source import Source
 
 
 def view_of(holder: Object, node: ast.AST) -> Object:
@@ -60,17 +57,17 @@ def attribute(m: Machine, holder: Value, name: Value, node: ast.AST) -> Value | 
     if type(holder) is Unit:
         if holder.source is not None and m.library.holds_models(holder.source.path):
             name = picks.naming_any_model(name, node)
-        return picks.pick(m, name, node, partial(_offered, m, holder), partial(_defined, m, holder))
+        return picks.pick(m, name, node, partial(offered_by, m, holder), partial(defined, m, holder))
     if type(holder) is External:
         typical = partial(m.library.typical_members, holder.name)
         return picks.pick(m, name, node, typical, lambda one: attribute(m, holder, Const(one), node))
     if isinstance(holder, Object) and holder.cls is not None:
         picked = picks.pick(m, name, node, list, lambda one: attributes.stored(m, holder, one, node))
-        return picked or _numbered(m, holder, readings(name)[0][1], name, node)
+        return picked or numbered(m, holder, readings(name)[0][1], name, node)
     return None
 
 
-def _numbered(m: Machine, holder: Object, pattern: object, name: Value, node: ast.AST) -> Value | None:
+def numbered(m: Machine, holder: Object, pattern: object, name: Value, node: ast.AST) -> Value | None:
     """Any of the layers, or lists of them, that are stored under such a name as `f"block{i}"`."""
     if not m.may_guess or not isinstance(pattern, str) or not pattern.strip(ANY):
         return None
@@ -85,12 +82,12 @@ def _numbered(m: Machine, holder: Object, pattern: object, name: Value, node: as
     return items.of_sequence(m, m.sequence(node, "list", layers), name, node)
 
 
-def _defined(m: Machine, unit: Unit, name: str) -> Value | None:
+def defined(m: Machine, unit: Unit, name: str) -> Value | None:
     found = names.find_member(m, unit, name) if name.isidentifier() else None
     return None if type(found) is Object and found.is_option else found
 
 
-def _offered(m: Machine, unit: Unit, seen: set[Unit] | None = None) -> list[str]:
+def offered_by(m: Machine, unit: Unit, seen: set[Unit] | None = None) -> list[str]:
     """The classes, functions and modules that a module has for others, without its own building blocks."""
     source, seen = unit.source, set() if seen is None else seen
     if source is None or unit in seen or len(seen) >= budgets.CANDIDATES:
@@ -115,7 +112,7 @@ def _offered(m: Machine, unit: Unit, seen: set[Unit] | None = None) -> list[str]
         if is_offered and (is_own or isinstance(names.lookup(m, unit, name), (Class, Function, Unit))):
             found.append(name)
     for star in names.star_imports(m, unit):
-        found += _offered(m, star, seen) if type(star) is Unit else []
+        found += offered_by(m, star, seen) if type(star) is Unit else []
     return found
 
 
@@ -124,14 +121,21 @@ def any_name_in(m: Machine, node: ast.AST, unit: Unit) -> Value:
     return m.sequence(node, "list", [picks.left_to_the_user(unit, node)], exact=False)
 
 
+def members_of(m: Machine, holder: Value, node: ast.AST) -> Value | None:
+    """What another file of the project offers, as pairs of a name and a value."""
+    if type(holder) is not Unit or holder is m.unit or not m.takes_settings:
+        return None
+    m.sight.rests_on_settings = True
+    members = ([Const(each), names.member(m, holder, each)] for each in offered_by(m, holder))
+    return m.sequence(node, "list", [m.sequence(node, "tuple", pair) for pair in members])
+
+
 def call_method(m: Machine, view: Object, name: str, call: Call) -> Value | None:
     holder = view.operands[0]
     if name == "get" and call.args:
         return attribute(m, holder, call.args[0], call.node)
-    if name == "items" and type(holder) is Unit and holder is not m.unit and m.takes_settings:
-        m.sight.rests_on_settings = True
-        members = ([Const(each), names.member(m, holder, each)] for each in _offered(m, holder))
-        return m.sequence(call.node, "list", [m.sequence(call.node, "tuple", pair) for pair in members])
+    if name == "items":
+        return members_of(m, holder, call.node)
     if name != "update" or not isinstance(holder, Object):
         return None
     given = containers.new_mapping(m, call.node)
@@ -155,20 +159,6 @@ def open_to_overrides(m: Machine, holder: Value) -> None:
             m.put(table, name, attributes.part(options, name, m.frame.source.tree), TRUE)
 
 
-def release_named(m: Machine, code: Value, call: Call) -> None:
-    """Code in a string may do anything to the variables whose names it spells, also in part."""
-    texts = (text for _, text in readings(code) if isinstance(text, str))
-    words = {word for text in texts for word in re.findall(rf"(?:\w|{ANY})+", text) if word.strip(ANY)}
-    spelled = re.compile("|".join(re.sub(f"{ANY}+", r"\\w*", word) for word in words))
-    call.inner_names = words
-    scope: Scope | None = m.frame.scope
-    while scope is not None:
-        for name, entry in list(scope.names.items()):
-            if spelled.fullmatch(str(name)) and isinstance(value := m.read(entry), Value):
-                escapes.escape(m, value, call)
-        scope = scope.parent
-
-
 def local_variables(m: Machine, node: ast.AST) -> Value:
     scope = m.frame.scope
     if scope.parent is None:
@@ -176,69 +166,6 @@ def local_variables(m: Machine, node: ast.AST) -> Value:
     made: Mapping = containers.new_mapping(m, node)
     made.entries = dict(scope.names)
     return made
-
-
-def evaluate_name(m: Machine, text: Value, node: ast.AST) -> Value | None:
-    """`eval(name)`, for a plain or dotted name."""
-    unit, pattern = m.frame.scope.unit, str(readings(text)[-1][1])
-
-    def find(dotted: str) -> Value | None:
-        first, *rest = dotted.split(".")
-        found = _defined(m, unit, first) if all(map(str.isidentifier, rest)) else None
-        for name in rest:
-            found = found and attributes.read(m, found, name, node)
-        return found
-
-    def offered() -> list[str]:
-        if pattern == f"{ANY}.{ANY}":
-            is_model = any(map(m.library.names_a_model, getattr(text, "operands", ())))
-            files = filter(m.library.may_be_a_model, _listed_files(m, unit) if is_model else ())
-            twice = (f"{name}.{name}" for name in files)
-            return [each for each in twice if type(cls := find(each)) is Class and cls.lookup("forward")]
-        prefix = pattern.partition(ANY)[0].rpartition(".")[0]
-        holder = find(prefix) if prefix else unit
-        return (
-            [f"{prefix}.{name}".lstrip(".") for name in _offered(m, holder)] if type(holder) is Unit else []
-        )
-
-    variable, _, member = pattern.partition(".")
-    if m.takes_settings and member.replace(ANY, "").isidentifier() and names.is_local(m, variable):
-        return _of_a_local(m, names.load(m, variable, node), member, text, node)
-    if isinstance(constant(text), str):
-        m.sight.rests_on_settings |= m.takes_settings
-        return find(constant(text)) if m.takes_settings else None
-    file, _, inside = pattern.partition(".")
-    may_build = file != inside and _is_used_as_an_instance(m.frame.source, node)
-    return None if may_build else picks.pick(m, text, node, offered, find)
-
-
-def _of_a_local(m: Machine, holder: Value, member: str, text: Value, node: ast.AST) -> Value | None:
-    """As `eval("self.layer%d" % number)`."""
-    if not isinstance(holder, Object) or holder.cls is None:
-        return None
-    m.sight.rests_on_settings = True
-    return (
-        _numbered(m, holder, member, text, node)
-        if ANY in member
-        else attributes.read(m, holder, member, node)
-    )
-
-
-def _listed_files(m: Machine, unit: Unit) -> list[str]:
-    """Those that its star imports bring in, each of which holds a class of its own name."""
-    packages = (star for star in names.star_imports(m, unit) if type(star) is Unit)
-    listing = (each.location for each in packages if names.lists_its_files(each) and each.location)
-    return [name for location in listing for name in closure.submodules(m.imports, location)]
-
-
-def _is_used_as_an_instance(source: Source, node: ast.AST) -> bool:
-    """As in `net = eval(text)` and then `net.to(device)`: the text builds something, like `"Net(4)"`."""
-    match source.parent(node):
-        case ast.Assign([ast.Name(name)]) as binding:
-            later = (each for each in source.named([name]) if each.lineno > (binding.end_lineno or 0))
-            node = min((each for each in later if type(each) is ast.Name), key=source.span, default=binding)
-    user = source.parent(node)
-    return isinstance(user, ast.Attribute) and not user.attr[0].isupper()  # a class is taken from a module
 
 
 def import_by_name(m: Machine, name: Value, package: Value | None, node: ast.AST) -> Value | None:
@@ -286,8 +213,13 @@ def loaded_module(m: Machine, name: Value, node: ast.AST) -> Value | None:
     return found
 
 
-def locate(m: Machine, dotted: str, node: ast.AST) -> Value | None:
-    """What a name such as `models.vit.ViT` stands for."""
+def locate(m: Machine, path: Value, node: ast.AST) -> Value | None:
+    """What a name such as `models.vit.ViT` stands for, as a constant or a setting gives it."""
+    find = partial(_at_dotted_name, m, node=node)
+    return find(text) if isinstance(text := constant(path), str) else picks.pick(m, path, node, list, find)
+
+
+def _at_dotted_name(m: Machine, dotted: str, node: ast.AST) -> Value | None:
     first, *rest = dotted.split(".")
     if not rest or not all(map(str.isidentifier, (first, *rest))):
         return None

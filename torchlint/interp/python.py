@@ -10,12 +10,14 @@ from torchlint.interp import (
     calls,
     conditions,
     containers,
+    items,
     loops,
     names,
     namespaces,
     operators,
     reflection,  # noqa: F401 (it registers its functions)
     stdlib,
+    subclasses,
 )
 from torchlint.interp.known_calls import FUNCTIONS, function
 from torchlint.model.core.guards import FALSE, TRUE, AtomKind
@@ -57,6 +59,9 @@ def call_method(m: Machine, receiver: Object, name: str, arguments: Call) -> Val
         return calls.invoke(m, names.external(m, _SPELLED_OUT[name]), arguments.with_args([receiver]))
     if receiver.role is not None or receiver.cls is not None:
         return None
+    if name == "__subclasses__" and type(receiver) is Class and m.may_guess and m.trains:
+        m.sight.rests_on_settings = True
+        return m.sequence(arguments.node, "list", list(subclasses.children(m, receiver)))
     if name == "__get__" and type(receiver) is Function and arguments.args:
         return receiver if arguments.args[0] is NONE else Bound(receiver, arguments.args[:1])
     if receiver.operator == "vars" and (known := namespaces.call_method(m, receiver, name, arguments)):
@@ -107,6 +112,10 @@ def _iterator(m: Machine, call: Call) -> Value:
 
 @function("next")
 def _next(m: Machine, call: Call) -> Value | None:
+    match call.node, call.get(0):
+        case ast.Call(args=[ast.GeneratorExp(), *_]), Sequence(exact=True, items=[_, *_]) as found:
+            # A search, which gives the first item that passed its test.
+            return items.first_present(m, [*found.items, *((TRUE, each) for each in call.args[1:])])
     return loops.take_next(m, call.args[0], call.node) if call.args else None
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from torchlint.interp import attributes, calls, conditions, names, namespaces, operators
+from torchlint.interp import attributes, calls, code_strings, conditions, names, namespaces, operators
 from torchlint.interp.known_calls import function
 from torchlint.model.core.settings import ANY, readings
 from torchlint.model.core.values import (
@@ -47,6 +47,11 @@ def _dir(m: Machine, call: Call) -> Value | None:
     )
 
 
+@function("inspect.getmembers")
+def _getmembers(m: Machine, call: Call) -> Value | None:
+    return namespaces.members_of(m, call.args[0], call.node) if call.args else None
+
+
 @function("locals")
 def _locals(m: Machine, call: Call) -> Value:
     return namespaces.local_variables(m, call.node)
@@ -62,16 +67,19 @@ def _eval(m: Machine, call: Call) -> Value | None:
     if len(call.args) != 1:
         return None
     return m.fork(
-        call.args[0], lambda text: namespaces.evaluate_name(m, text, call.node) or calls.unseen(m, call, None)
+        call.args[0], lambda text: code_strings.evaluate(m, text, call) or calls.unseen(m, call, None)
     )
 
 
 @function("exec")
-def _exec(m: Machine, call: Call) -> None:
+def _exec(m: Machine, call: Call) -> Value | None:
+    if len(call.args) == 1 and code_strings.run_import(m, call.args[0], call.node):
+        return NONE
     if m.frame.scope.parent is None:
         namespaces.open_to_overrides(m, m.frame.scope.unit)
     for text in call.args[:1]:
-        namespaces.release_named(m, text, call)
+        code_strings.release_named(m, text, call)
+    return None
 
 
 @function("importlib.import_module", "__import__")

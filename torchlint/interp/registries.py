@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from torchlint.interp import budgets, decorators, inspection, machine, names, statements
+from torchlint.interp import budgets, decorators, inspection, machine, names, statements, subclasses
 from torchlint.model.core.guards import TRUE
 from torchlint.model.core.settings import ANY, readings
 from torchlint.model.core.values import Class, Function, Mapping, Unit, Value
@@ -60,9 +60,12 @@ def _registrations(m: Machine, table: Mapping) -> Iterator[tuple[Unit, ast.stmt]
     registrars = _registrars(home.source, top)
     if not registrars:
         return
+    unit = next((each for each in m.units.values() if each.source is home.source), None)
+    yield from (
+        (each.scope.unit, each.definition) for each in (subclasses.announced_to(m, unit) if unit else ())
+    )
     is_shared = m.library.is_registry(registrars) or _stores_a_parameter(table.site.source)
     if not is_shared:  # only the table's own file may have more entries for it
-        unit = next((each for each in m.units.values() if each.source is home.source), None)
         stores = filter(_stores, home.source.tree.body)
         yield from ((unit, each) for each in stores if unit and registrars & registrars_of(home.source, each))
         return
@@ -120,6 +123,7 @@ def _register(m: Machine, unit: Unit, statement: ast.stmt) -> None:
         return
     with m.at_import(machine.Frame(unit.source, unit.scope, None, m.frame), m.room.import_steps):
         if type(defined) is Class:
+            subclasses.announce(m, defined)
             decorators.decorate_class(m, defined)
         elif unit is not m.unit and not isinstance(statement, _DEFINITIONS):
             statements.execute(m, [statement])

@@ -90,8 +90,10 @@ def _if(m: Machine, node: ast.If) -> None:
         return
     if not node.orelse and len(node.body) == 1 and isinstance(node.body[0], ast.Raise) and _is_check(m, test):
         return
-    m.path = then
+    m.path, spent = then, m.spent
     _run_block(m, node.body)
+    if m.path is FALSE:
+        m.give_back(m.spent - spent)
     after_then, m.path = m.path, otherwise
     _run_block(m, node.orelse)
     m.path = start if after_then is then and m.path is otherwise else after_then | m.path

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from torchlint.interp import containers, loops, names, operators
+from torchlint.interp import attributes, calls, containers, instances, items, loops, names, operators
 from torchlint.interp.known_calls import function
 from torchlint.model.core.guards import TRUE, Guard
 from torchlint.model.core.values import (
     NONE,
     Bound,
     Call,
+    Class,
     Const,
     Function,
     Object,
@@ -158,3 +159,41 @@ def _environment(m: Machine, call: Call) -> Value:
 def _path(m: Machine, call: Call) -> Value:
     kind = "" if call.name == "pathlib.Path" else "str"
     return operators.derived("path", [call.callee or NONE, *call.args], call.node, kind)
+
+
+@function("operator.attrgetter", "operator.itemgetter", "operator.methodcaller")
+def _getter(m: Machine, call: Call) -> Value | None:
+    if not call.args or call.open_args or call.open_keywords:
+        return None
+    wanted = m.sequence(call.node, "tuple", call.args)
+    return Bound(names.external(m, f"{call.name}.__call__"), [wanted], call.keywords)
+
+
+@function("operator.attrgetter.__call__", "operator.itemgetter.__call__", "operator.methodcaller.__call__")
+def _get(m: Machine, call: Call) -> Value | None:
+    if len(call.args) != 2 or type(call.args[0]) is not Sequence:
+        return None
+    wanted, holder = [each for _, each in call.args[0].items], call.args[1]
+
+    def attribute(name: Value) -> Value:
+        found = holder
+        for part in map(Const, text.split(".")) if isinstance(text := constant(name), str) else [name]:
+            found = calls.call_with(m, names.external(m, "builtins.getattr"), [found, part], call.node)
+        return found
+
+    if "methodcaller" in call.name:
+        return calls.invoke(m, attribute(wanted[0]), call.with_args(wanted[1:]))
+    is_item = "itemgetter" in call.name
+    found = [items.read(m, holder, each, call.node) if is_item else attribute(each) for each in wanted]
+    return found[0] if len(found) == 1 else m.sequence(call.node, "tuple", found)
+
+
+@function("dataclasses.replace")
+def _replace(m: Machine, call: Call) -> Value | None:
+    match call.args:
+        case [Object(cls=Class() as cls, role=None) as old] if instances.is_record(cls):
+            if call.open_keywords or cls.lookup("__init__") is not None:
+                return None
+            kept = {name: attributes.read(m, old, name, call.node) for name in instances.fields_of(cls)}
+            return calls.invoke(m, cls, call.with_args([], kept | call.keywords))
+    return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from typing import NamedTuple
 
+from torchlint.syntax.calls import last_name
 from torchlint.syntax.mentions import mentions
 from torchlint.syntax.source import Source
 from torchlint.syntax.vocabulary import MENTIONS_SYS_PATH
@@ -18,6 +19,8 @@ class Outline(NamedTuple):
     imports_by_name: bool
     registrars: frozenset[str]
     """Of all its top-level statements."""
+    bases: frozenset[str]
+    """What its top-level classes derive from, by last name."""
     characters: int
 
 
@@ -27,7 +30,14 @@ def outline_of(source: Source) -> Outline:
         imports: list[ast.stmt] = [*source.nodes(ast.Import), *source.nodes(ast.ImportFrom)]
         importer = Source(source.path, "", ast.Module(imports, []))
     registrars = frozenset(name for each in source.tree.body for name in registrars_of(source, each))
-    return Outline(importer, bool(source.named(_IMPORTING_BY_NAME)), registrars, len(source.text))
+    bases = frozenset(
+        name for each in source.tree.body if type(each) is ast.ClassDef for name in bases_of(each)
+    )
+    return Outline(importer, bool(source.named(_IMPORTING_BY_NAME)), registrars, bases, len(source.text))
+
+
+def bases_of(definition: ast.ClassDef) -> list[str]:
+    return [last_name(each.value if isinstance(each, ast.Subscript) else each) for each in definition.bases]
 
 
 def registrars_of(source: Source, statement: ast.stmt) -> set[str]:

@@ -7,7 +7,7 @@ from torchlint.semantics import registry
 ORDER = (
     # What notes a use, or settles a role from use, and then passes.
     *("tensors.default_device", "tensors.device_uses", "tensors.precision", "inference", "torch_version"),
-    *("settings.options", "settings.config_files", "settings.hydra"),
+    *("settings.options", "settings.config_files", "settings.hydra", "settings.own_resolvers"),
     # An optimizer or a scaler is recognised by its methods before anything else is taken to own them.
     *("training.optimizers", "training.own_optimizers", "training.scalers", "training.checkpoints"),
     "training.gradients",

@@ -39,6 +39,8 @@ class Tensor(Role):
     permuted = False
     """It may not be contiguous, so `reshape` may copy it."""
     places: Options[Place] = ((TRUE, UNKNOWN_PLACE),)
+    placed_like: Tensor | None = None
+    """The tensor whose device it took, as from `ones_like`."""
     dtype = ""
     """`float`, `int`, `bool` or `byte`, if known."""
     from_integers = False

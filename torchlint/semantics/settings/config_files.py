@@ -116,6 +116,8 @@ def _wrapped(s: TorchState, call: Call, receiver: Value | None, result: Object) 
     if not guesses.CONFIG_WRAPPER.fits(call.name):
         return
     given = [receiver] if receiver is not None and type(receiver) is not External else call.values()
+    if call.spread is not None:
+        given = [*(each for _, each in call.spread[1].items), *given]
     parts = [readings(value) for value in given if has_settings(value)]
     if len(parts) > 1 and call.name.endswith("merge"):
         parts = [

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
-from torchlint.interp import attributes, calls, containers, items, namespaces, picks
+from torchlint.interp import attributes, calls, containers, items, namespaces
 from torchlint.model.core.guards import TRUE
 from torchlint.model.core.settings import ANY, has_settings, readings, settled
 from torchlint.model.core.values import Bound, Call, Class, Const, Function, Mapping, Object, Value, constant
@@ -151,16 +151,7 @@ def _fix(s: TorchState, config: Object, keys: list[str], value: Any, main: Call)
 @function("hydra.utils.get_class", "hydra.utils.get_method", "hydra.utils.get_object", "pydoc.locate")
 def _get_class(s: TorchState, call: Call) -> Value | None:
     path = call.get(0, "path")
-    return path and _located(s, path, call)
-
-
-def _located(s: TorchState, path: Value, call: Call) -> Value | None:
-    find = partial(namespaces.locate, s.m, node=call.node)
-    return (
-        find(constant(path))
-        if isinstance(constant(path), str)
-        else picks.pick(s.m, path, call.node, list, find)
-    )
+    return path and namespaces.locate(s.m, path, call.node)
 
 
 @function("hydra.utils.instantiate", "hydra.utils.call")
@@ -226,7 +217,7 @@ def _build(s: TorchState, config: Value, call: Call, depth: int) -> Value | None
         return calls.invoke(m, target, _passed_on(call, args, given))
 
     if "_target_" in (*keys(), *call.keywords):
-        target = _located(s, entry("_target_"), call)
+        target = namespaces.locate(m, entry("_target_"), call.node)
         return target and m.fork(target, make)
     if not any(_holds_a_target(data, depth) for guard, data in readings(config) if guard.meets(m.path)):
         return None

@@ -90,6 +90,7 @@ def _is_placed(module: Module) -> bool:
         return True
     return (guesses.LOSS.fits(cls.name) or not guesses.TRANSFORM.fits(cls.name)) and (
         guesses.MODEL_PART.fits(cls.name)
+        or guesses.DROP_LAYER.fits(cls.name)
         or _has_weights(module)
         or any(part.layer.endswith(_OF_PREDICTIONS) for part in module.subtree())
         or _is_file_of_layers(source)

@@ -65,7 +65,8 @@ def _converted(s: TorchState, value: Object, call: Call) -> Object:
         like = kind.role if kind is not None else None
         destination = locations.of_tensor(s, like) if isinstance(like, Tensor) else locations.SOMEWHERE
     else:
-        destination = _of_tensor_type(kind) if call.name == "type" and kind is not None else None
+        kinds = [each for _, each in s.m.options(kind)] if call.name == "type" and kind is not None else []
+        destination = _of_tensor_types(kinds)
     if destination is not None:
         tensor.places = destination
         if isinstance(source, Tensor):
@@ -83,12 +84,20 @@ def _keeps_dtype(call: Call) -> bool:
     )
 
 
-def _of_tensor_type(kind: Value) -> Options[Place] | None:
+def _of_tensor_types(kinds: list[Value]) -> Options[Place] | None:
     """`x.type(torch.cuda.FloatTensor)` moves, and `x.type(torch.float)` does not."""
-    spelled = kind.name if isinstance(kind, External) else str(constant(kind, ""))
-    if "Tensor" not in spelled and (spelled.startswith("torch.") or getattr(kind, "key", None) == "dtype"):
+    if all(map(_is_a_dtype, kinds)):
         return None
-    return ((TRUE, GPU if ".cuda." in spelled else UNKNOWN_PLACE),)
+    return ((TRUE, GPU if all(".cuda." in _spelled(each) for each in kinds) else UNKNOWN_PLACE),)
+
+
+def _is_a_dtype(kind: Value) -> bool:
+    spelled = _spelled(kind)
+    return "Tensor" not in spelled and (spelled.startswith("torch.") or getattr(kind, "key", None) == "dtype")
+
+
+def _spelled(kind: Value) -> str:
+    return kind.name if isinstance(kind, External) else str(constant(kind, ""))
 
 
 @protocol(Tensor, "set_item")

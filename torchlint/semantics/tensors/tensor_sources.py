@@ -119,6 +119,8 @@ def made_like(s: TorchState, name: str, model: Value, call: Call) -> Value:
     tensor = _fresh(s, name, call, locations.of_tensor(s, like) if like else locations.SOMEWHERE, [])
     if like is not None and name.endswith("_like"):
         tensor.permuted = like.permuted
+    if "device" not in call.keywords:
+        tensor.placed_like = like
     return tensor.value
 
 
