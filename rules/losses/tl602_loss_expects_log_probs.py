@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from torchlint.api import Finding, Fix, Operation, Trace, constant, edits, finding_at, rule
+from torchlint.api import Finding, Fix, Operation, Tensor, Trace, constant, edits, finding_at, roles, rule
 
 from . import activations
 
@@ -24,7 +24,7 @@ def check(trace: Trace) -> Iterator[Finding]:
     for loss in activations.loss_calls(trace, *_NAMES):
         given = activations.scale_of(trace, loss, _NO_LOGARITHMS, 0, "input", "log_probs")
         if given:
-            if not _only_picks(loss):
+            if not _only_picks(loss) and not _is_meant_for_another_loss(loss):
                 inputs.append(given)
         elif wanted := _target_scale(loss):
             target = activations.scale_of(trace, loss, _SCALES - {wanted}, 1, "target")
@@ -53,6 +53,13 @@ def _only_picks(loss: Operation) -> bool:
     parent = loss.site.source.parent(loss.site.node)
     negated = isinstance(parent, ast.UnaryOp) and isinstance(parent.op, ast.USub)
     return negated and activations.kind_of(loss).startswith("nll")
+
+
+def _is_meant_for_another_loss(loss: Operation) -> bool:
+    """NLL refuses a target of floats, so this is a branch for scripts that pass another criterion."""
+    target = loss.call.get(1, "target") if loss.call else None
+    is_float = any(each.dtype == "float" for _, each in roles(target, Tensor))
+    return is_float and loss.module is not None and activations.kind_of(loss).startswith("nll")
 
 
 def _target_scale(loss: Operation) -> str | None:

@@ -50,6 +50,8 @@ def is_part_of_training(trace: Trace, call: ModuleCalled) -> bool:
         return True
     if _is_beside_a_trained_call(trace, call) or _comes_just_before_the_step(trace, call):
         return True
+    if _leads_to_the_backward_pass(trace, call):
+        return True
     passes = module_use.repeating(call)
     if passes:
         following = uses.next_backward(call)
@@ -77,6 +79,18 @@ def is_part_of_training(trace: Trace, call: ModuleCalled) -> bool:
         return True
     critics = [each for made_by, each in trace.shared(_generators) if call.module.overlaps(made_by)]
     return any(each.run is not call.run or each.guard.meets(call.guard) for each in critics)
+
+
+def _leads_to_the_backward_pass(trace: Trace, call: ModuleCalled) -> bool:
+    """It runs with gradients in every step, so we have only lost the way from it to the loss."""
+    backward = trace.shared(module_use.Uses).next_backward(call)
+    if backward is None or backward.iteration is None or backward.iteration not in call.iterations:
+        return False
+    between = call.iterations[: call.iterations.index(backward.iteration)]
+    if not call.guard.implies(call.grad_enabled) or any(is_loader(each.loop.iterable) for each in between):
+        return False
+    tests = (atom.origin for atom in call.guard.atoms - backward.guard.atoms if atom.origin)
+    return not any(isinstance(each, ast.Mod) for test in tests for each in ast.walk(test))
 
 
 def _scores_a_whole_loader(call: ModuleCalled) -> bool:

@@ -1,6 +1,6 @@
 """Evaluations of a model whose layers are out of sight, where the script shows that the mode matters."""
 
-from torchlint.api import External, Module, ModuleCalled, Site, Trace, guesses
+from torchlint.api import External, Module, ModuleCalled, Site, Trace, clues, guesses
 
 from ..shared import layer_kinds, module_use
 from . import evaluations, looped_data, train_mode_uses
@@ -22,7 +22,9 @@ def _is_plainly_an_evaluation(call: ModuleCalled) -> bool:
     iterables = [each.loop.iterable for each in call.iterations]
     if call.guard.meets(call.grad_enabled):
         is_scoring = guesses.ONLY_SCORES.fits(getattr(call.site.function, "name", ""))
-        given = (clue for value in call.call.values() for clue in value.clues)
+        given = (
+            clue for each in getattr(call.site.node, "args", ()) for clue in clues(call.site.source, each)
+        )
         return (
             is_scoring or any(map(looped_data.is_held_out, iterables)) or guesses.EVALUATION_DATA.fits(*given)
         )

@@ -89,6 +89,8 @@ def _runs_to_the_end(site: Site) -> bool:
     if isinstance(node, ast.For):
         partial = isinstance(node.iter, ast.Call) and calls.last_name(node.iter.func) in ("zip", "islice")
         return not partial and not any(isinstance(part, (ast.Break, ast.Return)) for part in ast.walk(node))
+    if isinstance(node, ast.Call) and calls.last_name(node.func) in ("append", "len"):
+        return False
     lazy = isinstance(node, ast.GeneratorExp) or calls.last_name(getattr(node, "func", node)) == "filter"
     return not (
         lazy and isinstance(parent, ast.Call) and calls.last_name(parent.func) in ("next", "any", "all")

@@ -4,6 +4,7 @@ import pytest
 
 from tests.interp.test_interpreter import trace_of
 from tests.support import cures
+from torchlint.interp import budgets
 from torchlint.model.torch.tensors import Backward
 
 BLOCK = """
@@ -117,3 +118,25 @@ def update(x):
     optimizer.zero_grad()
 """
     assert not cures.findings(tmp_path, {"train.py": script + "update(torch.ones(4))\n" * 4})
+
+
+def test_a_branch_that_only_evaluates_leaves_training_its_budget(tmp_path, monkeypatch):
+    monkeypatch.setattr(budgets, "RUN_STEPS", budgets.COSTLY_BRANCH)
+    helpers = (
+        "def evaluate(n):\n" + "    n = abs(n) + 1\n" * 4 * budgets.COSTLY_BRANCH
+        + "def make_loader():\n    return DataLoader(rows, sampler=DistributedSampler(rows))\n"
+    )  # fmt: skip
+    script = """
+        import helpers
+        if argparse.ArgumentParser().parse_args().eval_only:
+            helpers.evaluate(n)
+            exit()
+        loader, model = helpers.make_loader(), nn.Linear(4, 4)
+        optimizer = optim.SGD(model.parameters(), 0.1)
+        for epoch in range(9):
+            for x in loader:
+                optimizer.zero_grad()
+                model(x).sum().backward()
+                optimizer.step()
+    """
+    assert cures.codes(tmp_path, {"helpers.py": helpers, "train.py": script}) == ["TL704"]

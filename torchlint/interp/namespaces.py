@@ -103,6 +103,9 @@ def offered_by(m: Machine, unit: Unit, seen: set[Unit] | None = None) -> list[st
             continue  # no candidate, and each would take a walk of its own to work out
         uses = (use for use in source.named([name]) if statements[-1] not in source.ancestors(use))
         is_block = any(type(use) is ast.Name and source.body_around(use) is not source.tree for use in uses)
+        is_block |= type(statements[-1]) is ast.Import and any(
+            type(each) is ast.Name for each in source.named([name])
+        )
         # What a command line runs is no part for the program to pick.
         is_command = any(
             last_name(getattr(each, "func", each)) in ("command", "group", "main")
