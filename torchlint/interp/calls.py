@@ -230,6 +230,8 @@ def _call_method_of_each(m: Machine, receiver: Choice, name: str, call: Call) ->
 
 def call_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
     call.name = name
+    if name == "__dir__" and all(type(each) is Unit for _, each in m.options(receiver)):
+        return call_with(m, names.external(m, "builtins.dir"), [receiver], call.node)
     if type(receiver) is Choice:
         return _call_method_of_each(m, receiver, name, call)
     if type(receiver) is External and receiver.role is None:
@@ -250,8 +252,6 @@ def call_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
         if name == "__init__" and instances.fill_inherited_record(m, instance, receiver.after, call):
             return NONE
         return _call_unseen_method(m, instance, name, call, None)
-    if type(receiver) is Unit and name == "__dir__":
-        return call_with(m, names.external(m, "builtins.dir"), [receiver], call.node)
     if type(receiver) is Unit or attributes.delegates(m, receiver):
         return invoke(m, attributes.read(m, receiver, name, call.node), call)
     return _call_unseen_method(m, receiver, name, call, receiver.parts.get(name) if receiver.parts else None)

@@ -40,6 +40,7 @@ from torchlint.syntax.mentions import mentions
 
 if TYPE_CHECKING:
     from torchlint.interp.machine import Machine
+    from torchlint.syntax.source import Source
 
 
 def view_of(holder: Object, node: ast.AST) -> Object:
@@ -95,17 +96,13 @@ def offered_by(m: Machine, unit: Unit, seen: set[Unit] | None = None) -> list[st
     seen.add(unit)
     listed = names.lookup(m, unit, "__all__")
     exported = [constant(item) for _, item in getattr(listed, "items", ())]
-    found = []
-    for name, statements in inspection.binders(source.tree, source).items():
+    found, bound = [], inspection.binders(source.tree, source)
+    for name, statements in bound.items():
         is_own = any(isinstance(each, (ast.ClassDef, ast.FunctionDef)) for each in statements)
         is_made = isinstance(getattr(statements[-1], "value", None), ast.Call)
         if not is_own and (is_made or name in sys.stdlib_module_names):
             continue  # no candidate, and each would take a walk of its own to work out
-        uses = (use for use in source.named([name]) if statements[-1] not in source.ancestors(use))
-        is_block = any(type(use) is ast.Name and source.body_around(use) is not source.tree for use in uses)
-        is_block |= type(statements[-1]) is ast.Import and any(
-            type(each) is ast.Name for each in source.named([name])
-        )
+        is_block = _is_a_building_block(source, name, statements[-1])
         # What a command line runs is no part for the program to pick.
         is_command = any(
             last_name(getattr(each, "func", each)) in ("command", "group", "main")
@@ -114,14 +111,27 @@ def offered_by(m: Machine, unit: Unit, seen: set[Unit] | None = None) -> list[st
         is_offered = name in exported if exported else not (name[0] in "_*" or is_block or is_command)
         if is_offered and (is_own or isinstance(names.lookup(m, unit, name), (Class, Function, Unit))):
             found.append(name)
+    found.sort(key=lambda name: type(bound[name][-1]) is not ast.ClassDef)  # room may be short
     for star in names.star_imports(m, unit):
         found += offered_by(m, star, seen) if type(star) is Unit else []
     return found
 
 
-def any_name_in(m: Machine, node: ast.AST, unit: Unit) -> Value:
+def _is_a_building_block(source: Source, name: str, binder: ast.stmt) -> bool:
+    """The file's own functions use it, or it was imported for the file's own classes to build on."""
+    named = (each for each in source.named([name]) if type(each) is ast.Name)
+    return any(
+        source.body_around(use) is not source.tree
+        or type(binder) is ast.Import
+        or (type(binder) is ast.ImportFrom and type(source.parent(use)) is ast.ClassDef)
+        for use in named
+        if binder not in source.ancestors(use)
+    )
+
+
+def any_name_in(m: Machine, node: ast.AST, module: Value) -> Value:
     """`dir(module)`, which a script searches for the class that a setting names."""
-    return m.sequence(node, "list", [picks.left_to_the_user(unit, node)], exact=False)
+    return m.sequence(node, "list", [picks.left_to_the_user(module, node)], exact=False)
 
 
 def members_of(m: Machine, holder: Value, node: ast.AST) -> Value | None:
@@ -189,11 +199,15 @@ def import_by_name(m: Machine, name: Value, package: Value | None, node: ast.AST
             location = holder.location if type(holder) is Unit else None
             if dot and not parent:
                 location = m.imports.relative(1, m.frame.source)
-            children = closure.submodules(m.imports, location) if location else ()
+            if location is None:
+                continue
+            children = list(closure.submodules(m.imports, location))
+            if str(text).endswith(f".{ANY}"):
+                children += closure.modules_in_folders(m.imports, location)
             # A package that imports its files by itself says which: `if name.endswith("_model.py")`.
             strings = mentions(m.frame.source).strings
             endings = tuple(each[:-3] for each in strings if each.startswith("_") and each.endswith(".py"))
-            chosen = [child for child in children if child.endswith(endings)] or list(children)
+            chosen = [child for child in children if child.endswith(endings)] or children
             found += [f"{parent}.{child}.{rest}".rstrip(".") for child in chosen]
         return found
 

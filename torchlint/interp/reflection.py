@@ -41,10 +41,8 @@ def _vars(m: Machine, call: Call) -> Value | None:
 def _dir(m: Machine, call: Call) -> Value | None:
     if not m.takes_settings or len(call.args) != 1:
         return None
-    return m.fork(
-        call.args[0],
-        lambda one: namespaces.any_name_in(m, call.node, one) if type(one) is Unit else Object(call.node),
-    )
+    is_module = any(type(each) is Unit for _, each in m.options(call.args[0]))
+    return namespaces.any_name_in(m, call.node, call.args[0]) if is_module else Object(call.node)
 
 
 @function("inspect.getmembers")

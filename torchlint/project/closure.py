@@ -42,6 +42,15 @@ def submodules(imports: ImportResolver, package: ProjectModule) -> dict[str, Pro
     return {name: child for name, child in children if child is not None and child.file is not None}
 
 
+def modules_in_folders(imports: ImportResolver, package: ProjectModule) -> Iterator[str]:
+    """As `vit.small`, for each folder in the package that does no more than group files."""
+    for name in sorted(imports.listing(package.directory, r"^[^_.].*/$") if package.directory else ()):
+        folder = imports.child(package, name)
+        outline = imports.outline(folder) if folder else None
+        if folder is not None and not (outline and outline.characters):
+            yield from (f"{name}.{child}" for child in submodules(imports, folder))
+
+
 def _imported_by(imports: ImportResolver, source: Source) -> Iterator[ProjectModule | None]:
     for alias in source.nodes(ast.alias):
         statement = source.parent(alias)
