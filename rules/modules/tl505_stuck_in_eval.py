@@ -54,7 +54,8 @@ def check(trace: Trace) -> Iterator[Finding]:
             continue
         cause = _not_meant_for(trace, change, call)
         if cause is None and change.index < call.index:
-            on_purpose.setdefault(change.module.unwrapped(), []).append(change)
+            if not _is_how_it_comes(change, call):
+                on_purpose.setdefault(change.module.unwrapped(), []).append(change)
             other = (
                 leftover_modes.left_by(trace, call, backward, change) if _is_optional(change, call) else None
             )
@@ -102,6 +103,14 @@ def _way_to(change: ModeSet, site: Site) -> list[Site]:
     """Its frames, innermost first, but for those that it shares with the site."""
     shared = {frame.node for frame in site.stack()}
     return [frame for frame in change.site.stack() if frame.node not in shared]
+
+
+def _is_how_it_comes(change: ModeSet, call: ModuleCalled) -> bool:
+    """A factory in another file gives it to every script in eval mode, which is no choice of this one."""
+    built, factory = change.module.built, change.site.caller
+    if built is None or factory is None or factory not in built.site.stack():
+        return False
+    return all(frame.source is not change.site.source for frame in call.site.stack())
 
 
 def _is_optional(change: ModeSet, call: ModuleCalled) -> bool:

@@ -245,7 +245,9 @@ def _is_optional(site: Site) -> bool:
     """A model that can freeze its first stages still needs them registered where it does not."""
     around = list(site.source.ancestors(site.node))
     is_method = any(isinstance(outer, ast.ClassDef) for outer in around)
-    return is_method and any(isinstance(outer, ast.If) for outer in around)
+    counts = (mentions(site.source, outer.iter).names for outer in around if isinstance(outer, ast.For))
+    is_counted = any("range" in each and guesses.HOLDS_STILL.fits(*each) for each in counts)
+    return is_method and (is_counted or any(isinstance(outer, ast.If) for outer in around))
 
 
 def _source_of(role: Role) -> object:
