@@ -237,7 +237,10 @@ def call_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
     if type(receiver) is External and receiver.role is None:
         return invoke(m, attributes.read(m, receiver, name, call.node), call)
     if not isinstance(receiver, Object):
-        is_constant = isinstance(receiver, Const)
+        # A constant may stand for a member of an enumeration, which has methods of its own.
+        is_constant = isinstance(receiver, Const) and (
+            receiver.value is None or hasattr(receiver.value, name)
+        )
         return containers.call_method(m, receiver, name, call) if is_constant else unseen(m, call, None)
     is_container = type(receiver) is Sequence or type(receiver) is Mapping or receiver.builtin == "str"
     if is_container and name not in (receiver.attributes or ()) and name not in ("_asdict", "_replace"):

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _DOTTED = rf"[\w.{ANY}]+"
 _CALL = re.compile(rf"{_DOTTED}\([^()]*\)")
+_ANY_CALLEE = re.compile(rf"(?<!\w){ANY}\(")
 _IMPORT = re.compile(rf"from {_DOTTED} import (\w+)(?: as (\w+))?")
 
 
@@ -26,11 +27,12 @@ def evaluate(m: Machine, text: Value, call: Call) -> Value | None:
         return _evaluate_name(m, text, call.node)
     callee = _evaluate_name(m, _piece(text, "(", 0, call.node), call.node, is_called=True)
     if callee is None:
+        release_named(m, text, call)
         return None
     inner = call.with_args([], {})
     if not str(readings(text)[-1][1]).endswith("()"):
         inner.open_args = inner.open_keywords = True
-        release_named(m, _piece(text, "(", 1, call.node), call)
+        _release(m, _words(_piece(text, "(", 1, call.node)), call)
     return calls.invoke(m, callee, inner)
 
 
@@ -54,10 +56,18 @@ def _piece(text: Value, separator: str, position: int, node: ast.AST) -> Value:
 
 def release_named(m: Machine, code: Value, call: Call) -> None:
     """Code in a string may do anything to the variables whose names it spells, also in part."""
+    is_any_callee = any(_ANY_CALLEE.search(str(text)) for _, text in readings(code))
+    call.inner_names = None if is_any_callee else _words(code)
+    _release(m, _words(code), call)
+
+
+def _words(code: Value) -> set[str]:
     texts = (text for _, text in readings(code) if isinstance(text, str))
-    words = {word for text in texts for word in re.findall(rf"(?:\w|{ANY})+", text) if word.strip(ANY)}
+    return {word for text in texts for word in re.findall(rf"(?:\w|{ANY})+", text) if word.strip(ANY)}
+
+
+def _release(m: Machine, words: set[str], call: Call) -> None:
     spelled = re.compile("|".join(re.sub(f"{ANY}+", r"\\w*", word) for word in words))
-    call.inner_names = words
     scope: Scope | None = m.frame.scope
     while scope is not None:
         for name, entry in list(scope.names.items()):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
 from torchlint.interp import budgets
+from torchlint.interp.enums import Member
 from torchlint.model.core.guards import FALSE, TRUE, AtomKind, Guard
 from torchlint.model.core.values import (
     NO,
@@ -39,7 +40,7 @@ _FOLD: dict[str, Callable[[Any, Any], Any]] = {
     "Gt": operator.gt,
     "In": lambda a, b: a in b,
 }
-_DEFINITE = (Function, Class, Bound, Unit)
+_DEFINITE = (Function, Class, Bound, Unit, Member)
 
 
 def as_value(m: Machine, guard: Guard, node: ast.AST) -> Value:

@@ -84,7 +84,7 @@ def define_class(m: Machine, node: ast.ClassDef) -> None:
             member.owner_class = cls
             if member.setter is not None:
                 member.setter.owner_class = cls
-    enums.number_members(cls)
+    enums.make_members(cls)
     names.bind(m, node.name, cls)
     if frame.source is m.source:
         m.definitions.setdefault(node, cls)

@@ -1,17 +1,21 @@
-"""Enumerations. A member is taken for its value, which is enough to tell the members apart."""
+"""Enumerations. A member that is written as a constant is taken for it, which tells the members apart."""
 
 from __future__ import annotations
 
 import ast
+from typing import final
 
 from torchlint.model.core.guards import TRUE
-from torchlint.model.core.values import Class, Const, Value
+from torchlint.model.core.values import Class, Const, Object, Value
 
-_COUNTING = ("enum.Enum", "enum.IntEnum")
+
+@final
+class Member(Object):
+    """It equals no other member."""
 
 
 def _names(cls: Class) -> list[str]:
-    if not any(base in (*_COUNTING, "enum.StrEnum") for base in cls.unseen_bases):
+    if not any(base in ("enum.Enum", "enum.IntEnum", "enum.StrEnum") for base in cls.unseen_bases):
         return []
     targets = (each.targets[0] for each in cls.definition.body if isinstance(each, ast.Assign))
     return [each.id for each in targets if isinstance(each, ast.Name) and not each.id.startswith("_")]
@@ -22,11 +26,17 @@ def members(cls: Class) -> list[Value]:
     return [member for name in _names(cls) if (member := cls.lookup(name)) is not None]
 
 
-def number_members(cls: Class) -> None:
-    """Give values to those that are written as `auto()`, if all are."""
-    made = (getattr(each, "call", None) for each in members(cls))
-    if cls.lookup("_generate_next_value_") or not all(call and call.name == "enum.auto" for call in made):
+def make_members(cls: Class) -> None:
+    """Where no constant can stand for them: they are written as `auto()`, or have methods."""
+    if not cls.foreign_bases or cls.unseen_bases != ["enum.Enum"]:
         return
-    for number, name in enumerate(_names(cls), 1):
-        value = name.lower() if "enum.StrEnum" in cls.unseen_bases else number
-        cls.scope.names[name] = (TRUE, Const(value), None)
+    has_methods = any(isinstance(each, ast.FunctionDef) for each in cls.definition.body)
+    made: dict[object, Member] = {}
+    for name, value in zip(_names(cls), members(cls), strict=False):
+        if isinstance(value, Const) and not has_methods:
+            continue
+        member = Member(cls.definition)
+        member.cls, member.attributes = cls, {"name": (TRUE, Const(name), None), "value": (TRUE, value, None)}
+        # A second name for one value is an alias.
+        first = made.setdefault(value.value if isinstance(value, Const) else value, member)
+        cls.scope.names[name] = (TRUE, first, None)
