@@ -14,8 +14,10 @@ def has_mapped_twin(trace: Trace, load: Loaded) -> bool:
     twins = trace.shared(_mapped_loads)
     for frame in load.site.stack():
         source = frame.source
+        on_this_side = {each.node for each in twins.get(frame.node, ())}  # both may call one function
         for test, taken, others in _forks(source, frame.node):
-            for twin in (found for statement in others for found in twins.get(statement, ())):
+            beyond = (found for statement in others for found in twins.get(statement, ()))
+            for twin in (each for each in beyond if each.node not in on_this_side):
                 if test is None or _is_gpu_side(clues(source, test), test, taken, tests_gpu, twin):
                     return True
     return False

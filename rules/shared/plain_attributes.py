@@ -92,6 +92,8 @@ class PlainAttributes:
                 assert source is not None
                 found = mentions(source, member)
                 name = getattr(member, "name", "")
+                if _makes_another_instance(member):
+                    continue
                 if name in _PRINTING or (name == "__init__" and "__dict__" not in found.names):
                     continue
                 if (
@@ -107,6 +109,10 @@ class PlainAttributes:
                 ):
                     return True
         return False
+
+
+def _makes_another_instance(member: ast.stmt) -> bool:
+    return any(calls.last_name(each) == "classmethod" for each in getattr(member, "decorator_list", ()))
 
 
 def _replaces(source: Source, node: ast.AST, stored: Stored) -> bool:
