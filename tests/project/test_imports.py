@@ -112,6 +112,7 @@ def test_source_roots(root):
         "for name in ('a', 'lib'):\n    sys.path.append('../{}'.format(name))",
         "from sys import path\npath.extend(['x', '../lib'])",
         "import site\nsite.addsitedir('../lib')",
+        "class Cfg:\n    up = '..'\n    root = up + '/'\ncfg = Cfg()\nsys.path.append(cfg.root + 'lib')",
     ],
 )
 def test_sys_path(root, code):

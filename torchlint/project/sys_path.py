@@ -114,6 +114,8 @@ class _Evaluator:
                 return [form.replace("%s", value) for form, value in self._choices([left, right])]
             case ast.Attribute(value=value, attr="parent"):
                 return self._parents(value, 1)
+            case ast.Attribute(value=ast.Name(), attr=name):
+                return self._class_attribute(name)
             case ast.Subscript(value=value, slice=ast.Constant(value=int(position))):
                 return self._item(value, position)
             case ast.Call():
@@ -173,6 +175,16 @@ class _Evaluator:
                 return [
                     value for given in self._arguments(binder, parameters) for value in self.values(given)
                 ]
+        return []
+
+    def _class_attribute(self, name: str) -> list[str]:
+        """As `cfg.root_dir`, where the file's own class of settings has a `root_dir`."""
+        targets = (each for each in self._source.named([name]) if isinstance(each, ast.Name))
+        for assignment in map(self._source.parent, targets):
+            if isinstance(assignment, ast.Assign) and isinstance(
+                self._source.parent(assignment), ast.ClassDef
+            ):
+                return self.values(assignment.value)
         return []
 
     def _arguments(self, parameter: ast.arg, parameters: ast.arguments) -> Iterator[ast.expr]:
