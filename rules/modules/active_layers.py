@@ -3,7 +3,9 @@
 import ast
 
 from torchlint.api import (
+    Const,
     DropoutApplied,
+    Escaped,
     Guard,
     ModeSet,
     Module,
@@ -30,6 +32,10 @@ def active_layer(trace: Trace, call: ModuleCalled, evaluating: Guard) -> tuple[s
             follows = getattr(event.call.get(2, "training"), "operator", "") == "training"
             if follows and usual(event.rate, True) and evaluating & event.guard & event.training:
                 return "dropout", event.site
+        elif isinstance(event, Escaped) and call.in_train_mode and evaluating & event.guard:
+            for part in _run_by_unseen_code(trace, call, event):
+                if (effect := layer_kinds.mode_effect(part)) and part.built is not None:
+                    return effect, part.built.site
         elif isinstance(event, ModuleCalled) and event.module.built_in is None:
             # A library's layer has the mode of the model that built it, though we did not see it set.
             is_mode_seen = call.in_train_mode and not layer_kinds.is_library_layer(event.module)
@@ -55,7 +61,30 @@ def _unseen_parts(trace: Trace, call: ModuleCalled) -> list[Module]:
     skipped = isinstance(last, Operation) and last.opaque and last.module is module and module.value.cls
     if not (module.copy_of or skipped or call.is_replayed):
         return [module]
-    # The call tells only the mode of the whole, and not that of a part which was switched without it.
+    return _in_the_mode_of_the_whole(trace, call)
+
+
+def _run_by_unseen_code(trace: Trace, call: ModuleCalled, escape: Escaped) -> list[Module]:
+    """The layers of a part that `forward` hands over with its input, as in `checkpoint(block, x)`."""
+    part, given = escape.role, escape.call.args if escape.call else []
+    if (
+        not isinstance(part, Module)
+        or part is call.module
+        or not call.module.holds(part)
+        or escape.own_method
+    ):
+        return []
+    if part.value not in given[:1] or all(isinstance(each, Const) for each in given[1:]):
+        return []
+    if any(each.module.overlaps(part) for each in trace.between(call, escape, ModeSet)):
+        return []
+    parts = _in_the_mode_of_the_whole(trace, call)
+    return [each for each in parts if part.holds(each) and not train_mode_uses.is_transductive(each)]
+
+
+def _in_the_mode_of_the_whole(trace: Trace, call: ModuleCalled) -> list[Module]:
+    """The call tells only the mode of the whole, and not that of a part which was switched without it."""
+    module = call.module
     parts = layer_kinds.parts_of(module)
     wholes = {*module.lineage(), module.copy_of}
     changes = trace.before(call, ModeSet)

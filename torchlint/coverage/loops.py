@@ -28,8 +28,8 @@ from torchlint.model.torch.tensors import Backward
 from torchlint.syntax.calls import last_name
 
 TRAINING, EVALUATION = "training", "evaluation"
-_PARTS_OF_A_STEP = 3
-"""A model, an optimizer and data."""
+_PARTS_OF_A_PASS = 2
+"""A model and data."""
 
 
 class Found(NamedTuple):
@@ -82,7 +82,7 @@ def _all_loops(trace: Trace) -> Iterator[Found]:
             continue  # a framework's loop, for which one of our programs has stood
         name = unseen.call.name.rpartition(".")[2]
         is_named = guesses.DOES_TRAINING.fits(name) or guesses.EVALUATING_FUNCTION.fits(name)
-        if not is_named and len(unseen.call.values()) < _PARTS_OF_A_STEP:
+        if not is_named and (unseen.iteration is None or len(unseen.call.values()) < _PARTS_OF_A_PASS):
             continue
         loop = next(iter(_around(unseen)), None)
         if loop not in known and (kind := _work_of(unseen, loop)):
@@ -206,4 +206,5 @@ def _work_of(unseen: UnseenCall, loop: Loop | None) -> str:
         return TRAINING
     if has_data and has_optimizer and has_model and loop is not None:
         return TRAINING
-    return EVALUATION if has_data and guesses.EVALUATING_FUNCTION.fits(name) else ""
+    runs_the_model = has_batch and has_model and loop is not None and _is_over_data(loop)
+    return EVALUATION if runs_the_model or (has_data and guesses.EVALUATING_FUNCTION.fits(name)) else ""

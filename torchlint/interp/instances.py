@@ -74,14 +74,18 @@ def fill_inherited_record(m: Machine, instance: Object, after: Class, call: Call
 
 def is_record(cls: Class) -> bool:
     decorators = {definitions.last_name(node) for base in cls.mro for node in base.definition.decorator_list}
-    return bool(decorators & {"dataclass", "define"}) or "typing.NamedTuple" in cls.unseen_bases
+    return (
+        bool(decorators & {"dataclass", "define", "frozen", "s"}) or "typing.NamedTuple" in cls.unseen_bases
+    )
 
 
-def _made_default(m: Machine, declared: Value | None, call: Call) -> Value | None:
-    """That of `field(default_factory=...)`, or a record that stands as the default."""
+def default_of(m: Machine, cls: Class, name: str, call: Call) -> Value | None:
+    """That of `field(default_factory=...)`, or a record or a class that stands as the default."""
+    declared = cls.lookup(name)
     field = declared.call if isinstance(declared, Object) else None
     if field is None or not field.name.endswith("dataclasses.field"):
-        return declared if m.is_exact or getattr(declared, "cls", None) is not None else None
+        is_seen = getattr(declared, "cls", None) is not None or type(declared) is Class
+        return declared if m.is_exact or is_seen else None
     if m.is_exact and (default := field.get(None, "default")) is not None:
         return default
     factory = field.get(None, "default_factory")
@@ -103,7 +107,7 @@ def _fill_record(m: Machine, instance: Object, cls: Class, call: Call) -> None:
     for position, name in enumerate(fields_of(cls)):
         value = call.get(position, name)
         if value is None and not (call.open_keywords or call.open_args):
-            value = _made_default(m, cls.lookup(name), call)
+            value = default_of(m, cls, name, call)
         if value is None and (
             call.open_keywords or call.open_args or not isinstance(cls.lookup(name), Const)
         ):

@@ -55,7 +55,7 @@ _PASSES_THAT_TELL = 2
 
 @final
 class Adapter(Object):
-    """A lazy `range`, `enumerate`, `zip` or `iter`, named by `operator`, over `operands`."""
+    """A lazy `range`, `enumerate`, `zip`, `iter`, `product` or `repeat`, as `operator` says."""
 
     def __init__(self, node: ast.AST, operator: str, operands: list[Value]) -> None:
         self.node = node
@@ -232,6 +232,8 @@ def for_each(
         return for_each(
             m, inner, node, lambda item: body(_numbered(m, start, item, node)), twice, shown or iterable
         )
+    elif type(iterable) is Adapter and iterable.operator == "product" and type(node) is ast.For:
+        return _nest(m, iterable.operands, [], node, body)
     elif isinstance(iterable, calls.Generator):
         return _drive(m, iterable, node, body)
     elif (own := _own_iterator(m, iterable, node)) is not iterable:
@@ -248,6 +250,13 @@ def for_each(
     return _summarise(
         m, shown or iterable, node, body, lambda number: element(m, iterable, node, number), twice
     )
+
+
+def _nest(m: Machine, iterables: tuple[Value, ...], chosen: list[Value], node: ast.AST, body: Body) -> None:
+    """One loop within another, as `product` goes through them."""
+    if not iterables:
+        return body(m.sequence(node, "tuple", chosen))
+    return for_each(m, iterables[0], node, lambda item: _nest(m, iterables[1:], [*chosen, item], node, body))
 
 
 def _lists_classes(value: Value) -> bool:
@@ -278,7 +287,7 @@ def _announce(m: Machine, iterable: Value, node: ast.AST, whole: bool = True) ->
     if type(iterable) is Choice:
         m.each(iterable, lambda option: _announce(m, option, node, whole))
     elif type(iterable) is Adapter:
-        for operand in iterable.operands:
+        for operand in iterable.operands if iterable.operator != "repeat" else ():
             _announce(m, operand, node, whole)
     else:
         if type(iterable) is Sequence and iterable.kind == "generator" and iterable.role is None:
@@ -386,6 +395,8 @@ def element(m: Machine, iterable: Value, node: ast.AST, number: int | None) -> V
             return _counter(first if rising else NONE, number, node)
         if iterable.operator == "iter":
             return element(m, first, node, number)
+        if iterable.operator == "repeat":
+            return first
         if iterable.operator == "enumerate":
             return m.sequence(node, "tuple", [_counter(NONE, None, node), element(m, first, node, number)])
         return m.sequence(node, "tuple", [element(m, operand, node, number) for operand in iterable.operands])

@@ -74,6 +74,8 @@ def call_method(m: Machine, receiver: Object, name: str, arguments: Call) -> Val
         return operators.derived(name, [receiver, *arguments.args], arguments.node)
     if (name == "get" or (name == "pop" and is_setting)) and isinstance(constant(arguments.get(0)), str):
         return attributes.part(receiver, (constant(arguments.args[0]),), arguments.node)
+    if name == "track" and getattr(receiver.call, "name", "") == "rich.progress.Progress":
+        return _iterator(m, arguments)
     if name == "next" and isinstance(receiver, loops.Adapter):
         return loops.take_next(m, receiver, arguments.node)
     return None
@@ -85,13 +87,13 @@ def _range(m: Machine, call: Call) -> Value | None:
     return loops.Adapter(call.node, "range", [*bounds, Const(1)][:3]) if len(bounds) >= 2 else None
 
 
-@function("enumerate")
+@function("enumerate", "tqdm.contrib.tenumerate")
 def _enumerate(m: Machine, call: Call) -> Value | None:
     iterable = call.get(0)
     return iterable and loops.Adapter(call.node, "enumerate", [iterable, call.get(1, "start") or Const(0)])
 
 
-@function("zip", "itertools.izip", "itertools.zip_longest", "six.moves.zip")
+@function("zip", "itertools.izip", "itertools.zip_longest", "six.moves.zip", "tqdm.contrib.tzip")
 def _zip(m: Machine, call: Call) -> Value | None:
     return m.blur(call.args) if call.open_args else loops.Adapter(call.node, "zip", call.args)
 
@@ -100,6 +102,7 @@ def _zip(m: Machine, call: Call) -> Value | None:
     "iter", "itertools.cycle", "itertools.islice", "tqdm.tqdm", "tqdm.auto.tqdm", "tqdm.notebook.tqdm",
     "tqdm.autonotebook.tqdm", "tqdm.tqdm_notebook", "tqdm.rich.tqdm", "rich.progress.track",
     "fastprogress.progress_bar", "fastprogress.fastprogress.progress_bar", "alive_progress.alive_it",
+    "prefetch_generator.BackgroundGenerator", "click.progressbar",
 )  # fmt: skip
 def _iterator(m: Machine, call: Call) -> Value:
     iterable = call.get(0, "iterable")

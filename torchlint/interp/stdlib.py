@@ -39,10 +39,39 @@ def _count(m: Machine, call: Call) -> Value:
 
 @function("itertools.repeat")
 def _repeat(m: Machine, call: Call) -> Value | None:
+    if len(call.values()) == len(call.args) == 1:
+        return loops.Adapter(call.node, "repeat", call.args)
     times = constant(call.get(1, "times"))
     if type(times) is not int or times > m.room.unrolled:
         return None
     return m.sequence(call.node, "list", call.args[:1] * times)
+
+
+@function("itertools.product")
+def _product(m: Machine, call: Call) -> Value | None:
+    is_plain = not call.keywords and not call.open_args and not call.open_keywords
+    return loops.Adapter(call.node, "product", call.args) if is_plain and len(call.args) > 1 else None
+
+
+@function("functools.reduce")
+def _reduce(m: Machine, call: Call) -> Value | None:
+    """With a start value and a function of the project, as where it runs a list of layers."""
+    if len(call.args) != 3 or type(call.args[0]) is not Function:
+        return None
+    step, iterable, total = call.args
+    start = m.path
+
+    def visit(item: Value) -> None:
+        nonlocal total
+        taken, result = m.path, calls.call_with(m, step, [total, item], call.node)
+        left, m.path = m.path, start
+        total = result if taken is start else m.merge([(taken, result), (~taken, total)])
+        m.path = left
+
+    vague = m.summarised
+    loops.for_each(m, iterable, call.node, visit)
+    # What two passes made of a number is not what all of them make of it.
+    return Object(call.node) if m.summarised > vague and total.role is None else total
 
 
 @function("itertools.chain")

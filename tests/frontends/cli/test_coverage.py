@@ -312,3 +312,15 @@ def test_unknown_data_in_a_distributed_loop_is_a_gap(tmp_path):
     script = LOOP.format("nn.parallel.DistributedDataParallel(nn.Linear(4, 4))", "optimizer.zero_grad()")
     work = workspace(tmp_path, {"train.py": script.replace("in loader", "in vendor.load().batches")})
     assert "`vendor.load().batches` is not in view, and may make the sampler" in work.run("--coverage").stdout
+
+
+def test_a_loop_in_which_a_library_runs_the_model_is_listed(tmp_path):
+    script = """\
+        from torchdiffeq import odeint
+        model = nn.Sequential(nn.Linear(4, 4), nn.Dropout())
+        for x in DataLoader(rows):
+            print(odeint(model, x))
+    """
+    listed = workspace(tmp_path, {"solve.py": script}).run("--coverage").stdout
+    assert "solve.py:8: evaluation loop, partly followed" in listed
+    assert "`odeint` is not in view" in listed

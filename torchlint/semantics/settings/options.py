@@ -8,12 +8,23 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from torchlint.interp import attributes, inspection, names
+from torchlint.interp import attributes, inspection, instances, names
 from torchlint.knowledge import guesses
 from torchlint.model.core.events import Stored, UnseenCall
 from torchlint.model.core.guards import TRUE
 from torchlint.model.core.settings import Default, has_settings, readings
-from torchlint.model.core.values import NO, YES, Call, Class, Const, Object, Sequence, Value, constant
+from torchlint.model.core.values import (
+    NO,
+    YES,
+    Call,
+    Class,
+    Const,
+    Function,
+    Object,
+    Sequence,
+    Value,
+    constant,
+)
 from torchlint.semantics.registry import function, method
 from torchlint.semantics.state import TorchState
 from torchlint.syntax.calls import last_name
@@ -221,4 +232,26 @@ def _from_dataclass(s: TorchState, call: Call) -> Value | None:
         return None
     options = Object(call.node)
     options.call = call
-    return of_dataclass(s, cls, options)
+    return _with_methods(s, cls, of_dataclass(s, cls, options), call)
+
+
+def _with_methods(s: TorchState, cls: Class, options: Object, call: Call) -> Object:
+    """A config that builds things, as `config.build_model()` does, is an instance with options for fields."""
+    members = (entry[1] for base in cls.mro for entry in base.scope.names.values())
+    has_methods = any(type(each) is Function and not each.name.startswith("__") for each in members)
+    if not has_methods or not s.m.may_guess:
+        return options
+    s.m.sight.rests_on_settings = True
+    config = instances.blank(s.m, cls, call.node)
+    config.given, config.attributes = options.given, {}
+    for name in instances.fields_of(cls):
+        value, default = (
+            attributes.read(s.m, options, name, call.node),
+            instances.default_of(s.m, cls, name, call),
+        )
+        if isinstance(default, (Class, Function)):
+            value = default
+        elif isinstance(default, Object) and default.cls is not None and isinstance(value, Object):
+            value = _with_methods(s, default.cls, value, call) if default.cls is not cls else value
+        config.attributes[name] = (TRUE, value, None)
+    return config
