@@ -32,11 +32,12 @@ Verdict = tuple[str, Stepped, Event]
 @rule("TL409", "clip-misplaced", "error")
 def check(trace: Trace) -> Iterator[Finding]:
     updates = trace.shared(Updates)
-    judged: set[ast.AST] = set()
+    judged: set[tuple[ast.AST, ast.AST]] = set()
     for clip in trace.all(Clipped):
-        if clip.site.node in judged or _only_measures(clip):
+        place = clip.site.node, clip.site.in_project.node
+        if place in judged or _only_measures(clip):
             continue
-        judged.add(clip.site.node)
+        judged.add(place)
         verdict = _out_of_order(updates, clip) or _partial(updates, clip)
         if verdict is not None and trace.proves(verdict[2], clip):
             damage, step, other = verdict

@@ -27,8 +27,8 @@ def finding_at(
     `related` lie inside the constructor or `forward` of another file's model, which that file judges
     with all its methods in view. `context` does not count for that. A fix for another file is dropped.
     """
-    if site.source.is_program:  # what a user can change is on the other side
-        site = next((place.site for place in related if not place.site.source.is_program), site.in_project)
+    if site.source.is_program:
+        site = _in_users_code(site, related)
     anchor = site.within(trace.source)
     if anchor is None:
         return
@@ -42,6 +42,15 @@ def finding_at(
         fix = None
     places = [place for place in places if place.site.node is not anchor.node]
     yield Finding(anchor, message, places, fix, origin=None if anchor is site else site)
+
+
+def _in_users_code(site: Site, related: Sequence[Related]) -> Site:
+    """The call of a library's helper. In a framework's loop, what a user can change is on the other side."""
+    call = site.in_project
+    is_helper = site.caller is call and site.source.body_around(site.node) in site.source.tree.body
+    is_helper = is_helper and not site.source.loops_around(site.node)
+    others = (place.site for place in related if not place.site.source.is_program)
+    return call if is_helper else next(others, call)
 
 
 def _is_in(source: Source, edit: object) -> bool:
