@@ -3,6 +3,7 @@ from collections.abc import Iterator
 
 from torchlint.api import (
     FALSE,
+    AtomKind,
     Backward,
     EpochSet,
     Event,
@@ -140,7 +141,12 @@ def _may_reach(trace: Trace, telling: EpochSet, build: SamplerBuilt, one_pass: E
     """Not if it belongs to another trainer, which a setting picks in place of this one."""
     if telling.run is not one_pass.run:
         return True
-    return trace.possible(telling, build, one_pass.iterations[-1].guard)
+    return trace.possible(telling, build, one_pass.iterations[-1].guard, _by_options(one_pass.guard))
+
+
+def _by_options(guard: Guard) -> Guard:
+    """They hold for a whole run, where other tests may go either way in each pass."""
+    return guard.sometimes(frozenset(atom for atom in guard.atoms if atom.kind is not AtomKind.FREE))
 
 
 def _only_in_rank_zero(trace: Trace, event: EpochSet, build: SamplerBuilt) -> bool:

@@ -88,6 +88,8 @@ class PlainAttributes:
         classes: list[Class] = stored.holder.cls.mro if stored.holder.cls is not None else []
         for cls in classes:
             source = cls.scope.unit.source
+            if source is not None and _registers_for_an_outsider(source, cls, stored):
+                return True
             for member in cls.definition.body if source is not None else ():
                 assert source is not None
                 found = mentions(source, member)
@@ -109,6 +111,14 @@ class PlainAttributes:
                 ):
                     return True
         return False
+
+
+def _registers_for_an_outsider(source: Source, cls: Class, stored: Stored) -> bool:
+    """Code outside the class assigns to a buffer, whose registration the walk may not have reached."""
+    if cls.definition in stored.site.source.ancestors(stored.site.node):
+        return False
+    found = mentions(source, cls.definition)
+    return stored.key in found.strings and "register_buffer" in found.callees
 
 
 def _makes_another_instance(member: ast.stmt) -> bool:

@@ -48,7 +48,7 @@ def can_skip(event: Event, given: Event, cures: list[Event]) -> bool:
         return False  # their own test may be tied to a cure's
     settings = frozenset(
         atom
-        for atom in cured.atoms - both.atoms
+        for atom in cured.atoms - own
         if atom.kind not in (AtomKind.OPAQUE, AtomKind.DOUBTFUL) or _is_switch(atom)
     )
     skipped = both & ~cured.sometimes(settings)

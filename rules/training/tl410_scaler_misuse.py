@@ -271,6 +271,8 @@ def _missing_update(updates: Updates) -> Iterator[Misuse]:
                     follows = follows and not _is_picked_by_the_pass(first)
                 else:
                     follows = scaling.coincide(trace, first, event)
+                # A path that raises before the `update()` has no next call either.
+                follows = follows and trace.possible(first, event, *(~cure.guard for cure in cures))
                 if follows and (
                     _always_repeats(trace, first, event) or scaling.can_skip(first, first, cures)
                 ):

@@ -233,7 +233,7 @@ USES_GRADIENTS = Guess("^(step|backward|update)$|grad(?<!no_grad)|optimi|unscale
 MAY_DIFFERENTIATE = Guess("backward|grad|step|optim|train|learn|attack|jacob|hess|saliency|attribut|scale")
 MAY_TOUCH_GRADIENTS = Guess(
     "grad|backward|backprop|zero|step|optim|scaler|unscale|hook",
-    unless="nonzero|zeros|(spatial|image)_gradient",
+    unless="nonzero|zeros|(spatial|image)_gradient|checkpointing",
 )
 TRAINING_PART = Guess("opt|model|net|solver|policy|actor")
 MAY_COMMUNICATE = Guess("barrier|sync|reduce|gather|scatter|broadcast|wait|worker|serve")
@@ -291,7 +291,9 @@ ONLY_SCORES = Guess(
     r"^(eval|test|val)(uate|uation|idate|idation|id?|ing)?(_(model|net|epoch|loop|one_epoch|once))?$",
     any_case=False,
 )
-DECODING = Guess(r"(^|_)(act|get_actions?|sample|generate|infer|inference|beam|greedy)(_|$)", any_case=False)
+DECODING = Guess(
+    r"(^|_)(act|get_actions?|sample|generate|infer|inference|beam|greedy)(_|$)|^(re|in)verse$", any_case=False
+)
 ATTACK = Guess("attack|perturb|adversar|pgd|fgsm|saliency|grad_?cam")
 MONTE_CARLO = Guess(r"(^|_)mc(_|d|$)|monte|uncertain|bayes")
 MEASURES_SPREAD = Guess(r"^(std|var)$|(?<!cross_)entropy", any_case=False)

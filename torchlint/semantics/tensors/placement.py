@@ -345,7 +345,7 @@ def _holds_a_wrapper(module: Module) -> bool:
     """One that was assigned before the holder was known to be a module may not be registered in it."""
     assigned = [entry[1] for entry in (module.value.attributes or {}).values()]
     parts = [*module.subtree(), *(part for value in assigned for _, part in roles(value, Module))]
-    return any(part.inner is not None for part in parts)
+    return any(part.inner is not None or (part.copy_of and _holds_a_wrapper(part.copy_of)) for part in parts)
 
 
 @protocol(Tensor, "escaped")
