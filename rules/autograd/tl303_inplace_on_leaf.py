@@ -10,6 +10,7 @@ from torchlint.api import (
     Function,
     GradFlagSet,
     GradientRead,
+    MemberSet,
     Module,
     ModuleCalled,
     OptimizerBuilt,
@@ -62,8 +63,15 @@ def _is_refused(trace: Trace, write: Write) -> bool:
         (leaf.flag_test is None or trace.proves(write.guard & write.on_leaf & leaf.flag_test))
         and trace.proves(write, unless=[~write.on_leaf])
         and _gradients_are_on(trace, write)
+        and not _is_buffer(trace, write)
         and (_reads_gradient(write) or trace.shared(GradientFlow).is_trainable(leaf, write))
     )
+
+
+def _is_buffer(trace: Trace, write: Write) -> bool:
+    """Moving or casting the module puts a copy in a buffer's place, and the copy is no leaf."""
+    members = trace.all(MemberSet, hypothetical=True)
+    return any(each.as_buffer and each.value is write.tensor.base.value for each in members)
 
 
 def _gradients_are_on(trace: Trace, write: Write) -> bool:

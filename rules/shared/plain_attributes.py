@@ -37,8 +37,7 @@ class PlainAttributes:
         self.buffers = {
             (member.module.value, member.name): member
             for member in reversed(trace.all(MemberSet))
-            if isinstance(member.site.node, ast.Call)
-            and calls.last_name(member.site.node.func) == "register_buffer"
+            if member.as_buffer
         }
         for stored in trace.all(Stored):
             module = stored.holder.role if stored.holder is not None else None

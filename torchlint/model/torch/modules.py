@@ -97,6 +97,7 @@ class MemberSet(Event):
     name: str
     value: Value
     previous: Value | None
+    as_buffer: bool = False
 
 
 @dataclass(eq=False, repr=False)

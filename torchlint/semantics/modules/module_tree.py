@@ -180,8 +180,9 @@ def _set_member_of_moved(
 def _add_member(s: TorchState, module: Module, call: Call) -> Value:
     name, value = call.get(0, "name") or NONE, call.get(1, "module", "param", "tensor") or NONE
     key = constant(name, name)
-    s.m.emit(MemberSet(module, key if isinstance(key, str) else "", value, None), call.site)
-    if call.name == "register_buffer":
+    as_buffer = call.name == "register_buffer"
+    s.m.emit(MemberSet(module, key if isinstance(key, str) else "", value, None, as_buffer), call.site)
+    if as_buffer:
         for _, tensor in roles(value, Tensor):
             tensor.module = module
             module.tensors[str(key)] = tensor
