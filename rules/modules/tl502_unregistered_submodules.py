@@ -19,7 +19,7 @@ from torchlint.api import (
 )
 
 from ..shared import layer_kinds
-from . import active_layers, registration_edits, unregistered
+from . import active_layers, network_pieces, registration_edits, unregistered
 
 _RELATED_SHOWN = 4
 
@@ -34,6 +34,7 @@ def check(trace: Trace) -> Iterator[Finding]:
         ]
         if loose and not weighted and unregistered.is_taken_for_a_module(holding):
             weighted = [layer for layer in loose if not layer_kinds.is_fully_seen(layer)]
+        weighted = weighted or network_pieces.loose_networks(trace, holding)
         buffered = [layer for layer in layers if any(part.tensors for part in layer.subtree())]
         culprits = weighted or buffered or [layer for layer in layers if layer_kinds.follows_mode(layer)]
         if not culprits or _hides_one_model(holding, culprits[0]):
