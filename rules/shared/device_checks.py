@@ -28,11 +28,19 @@ def tested_device(path: Guard, moved: Guard) -> bool:
 
     `args.cuda` and `args.device` look independent, and never are.
     """
-    if any(isinstance(getattr(atom.subject, "role", None), Tensor) for atom in moved.atoms):
+    if any(map(_looks_at_a_tensor, moved.atoms)):
         return True  # it moved only to follow a tensor of which we know nothing
     machine = frozenset(atom for atom in path.atoms if atom.subject == "has_gpu")
     known = moved.atoms | (machine if path.without(machine) is FALSE else frozenset())
     return any(_is_about_devices(atom) for atom in path.atoms - known)
+
+
+def _looks_at_a_tensor(atom: Atom) -> bool:
+    """Asking whether it was given at all tells nothing of its place."""
+    match atom.origin:
+        case ast.Compare(ops=[ast.Is() | ast.IsNot()], comparators=[ast.Constant(None)]):
+            return False
+    return isinstance(getattr(atom.subject, "role", None), Tensor)
 
 
 def skips_a_move(path: Guard) -> bool:

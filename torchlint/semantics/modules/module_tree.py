@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Hashable
 
-from torchlint.interp import attributes, containers, python
+from torchlint.interp import attributes, calls, containers, names, python
 from torchlint.knowledge.layers import WITH_WEIGHTS
 from torchlint.model.core.facts import Options
 from torchlint.model.core.grades import SEEN
@@ -180,7 +180,8 @@ def _set_member_of_moved(
 def _add_member(s: TorchState, module: Module, call: Call) -> Value:
     name, value = call.get(0, "name") or NONE, call.get(1, "module", "param", "tensor") or NONE
     key = constant(name, name)
-    as_buffer = call.name == "register_buffer"
+    if as_buffer := call.name == "register_buffer":
+        value = _as_buffer(s, value, call)
     s.m.emit(MemberSet(module, key if isinstance(key, str) else "", value, None, as_buffer), call.site)
     if as_buffer:
         for _, tensor in roles(value, Tensor):
@@ -193,6 +194,19 @@ def _add_member(s: TorchState, module: Module, call: Call) -> Value:
     elif isinstance(module.layers, Mapping) and call.name.endswith("module"):
         containers.store(s.m, module.layers, name, value)
     return NONE
+
+
+def _as_buffer(s: TorchState, given: Value, call: Call) -> Value:
+    """A move puts a copy in the buffer's place, so the tensor that a caller holds stays where it is."""
+    tensor, function = given.role, call.site.function
+    made = tensor.site if type(tensor) is Tensor and tensor.needs_grad is FALSE else None
+    if made is not None and (function is None or made.function is not function):
+        return calls.call_with(s.m, names.external(s.m, "torch.detach"), [given], call.node)
+    if type(given) is not Object or tensor is not None or not unsettled.is_unsettled(given):
+        return given
+    if given.call is not None and given.call.site.function is function:
+        Tensor().attach(given).certain = False
+    return given
 
 
 @method(Module, "__setattr__")
