@@ -153,10 +153,14 @@ def _is_beside_a_trained_call(trace: Trace, call: ModuleCalled) -> bool:
     backward = uses.next_backward(call)
     if caller is None or backward is None or backward.iteration not in call.iterations:
         return False
+    # With no loop of its own in between, helpers may lead from that function to either call.
+    shared = (
+        set(caller.stack()) - set(backward.site.stack()) if backward.iteration is call.iteration else set()
+    )
     return caller not in backward.site.stack() and any(
         backward in uses.differentiated.get(other, (backward,) if other.module is call.module else ())
         and other.guard.implies(other.grad_enabled)
-        and module_use.caller_outside(other).caller is caller
+        and (module_use.caller_outside(other).caller is caller or not shared.isdisjoint(other.site.stack()))
         for other in uses.calls
     )
 

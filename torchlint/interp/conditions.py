@@ -232,6 +232,8 @@ def _against_constant(m: Machine, name: str, subject: Object, constant: Any, nod
 
 def _contains(m: Machine, item: Value, container: Value, node: ast.AST) -> Guard:
     key = item.value if isinstance(item, Const) else item
+    if type(container) is Sequence and container.operator == "keys":
+        container = container.operands[0]
     if type(container) is Mapping:
         entry = container.entries.get(key)
         if entry is not None and m.path.implies(entry[0]):

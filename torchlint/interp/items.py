@@ -279,6 +279,8 @@ def _pick_entry(m: Machine, mapping: Mapping, index: Value, node: ast.AST) -> Va
 
 def _entry(m: Machine, mapping: Mapping, index: Value, node: ast.AST) -> Value:
     if (found := of_mapping(m, mapping, index, node)) is not None:
+        if mapping.default is not None and not isinstance(index, Const) and index not in mapping.entries:
+            m.change(mapping, "is_open", True)  # a key that we cannot read may as well be a new one
         return found
     if mapping.default is None or mapping.is_open:
         return attributes.part(mapping, (constant(index, index),), node)
