@@ -12,6 +12,7 @@ from torchlint.api import (
     Module,
     Optimizer,
     Related,
+    Site,
     Stepped,
     Trace,
     UnseenCall,
@@ -58,10 +59,20 @@ def _report(trace: Trace, backward: Backward, step: Stepped, sources: list[Backw
     related = [Related(step.site, "the step that applies them")]
     related += [Related(other.site, "this adds to them too") for other in sources]
     related += [Related(site, "this is not a call") for site in uncalled]
+    related += [
+        Related(site, "this does not clear all that it trains") for site in _module_clears(trace, step)
+    ]
     if iteration and iteration.loop.site.source is not backward.site.source:
         related.append(Related(iteration.loop.site, "the loop"))
     fix = step_anchors.add_parentheses(uncalled) or _fix(trace, backward, step)
     yield from finding_at(trace, backward.site, message, related, fix)
+
+
+def _module_clears(trace: Trace, step: Stepped) -> list[Site]:
+    """They make the finding look wrong, as where the optimizer also holds the weights of a loss."""
+    clears = (each for each in trace.all(GradientsCleared) if isinstance(each.owner, Module))
+    beside = (each for each in clears if step.iteration and each.iteration is step.iteration)
+    return list({each.site.node: each.site for each in beside}.values())
 
 
 def _is_never_cleared(updates: Updates, backward: Backward, step: Stepped) -> bool:
